@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.28)
+project(shardd VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SHARDD_INFERENCE "Build infer-client, which needs libtorch and Rust" ON)
+option(SHARDD_TESTS "Build the tests and the benchmark's probes" OFF)
+set(SHARDD_SANITIZER "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
+
+include(cmake/toolchain.cmake)
+include(cmake/layers.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(shardd)
+add_subdirectory(tools)
+if(SHARDD_INFERENCE)
+  add_subdirectory(infer-client)
+endif()
+if(SHARDD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

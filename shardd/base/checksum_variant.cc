@@ -1,0 +1,15 @@
+// XXH3 for one instruction set. The build names the function and picks the instructions.
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace shardd {
+
+uint64_t SHARDD_CHECKSUM_VARIANT(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+}  // namespace shardd

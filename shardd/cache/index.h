@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "shardd/format/reports.h"
+#include "shardd/store/store.h"
+
+namespace rocksdb {
+class DB;
+class Env;
+}  // namespace rocksdb
+
+namespace shardd {
+
+// A node's index over a store's manifests, in RocksDB. The files are the truth: the index only
+// saves reading them again, and deleting it loses nothing. Thread-safe.
+class Index {
+ public:
+  // `folder` must be on a local disk. Without one, the index lives in memory.
+  Index(const Store& store, const std::optional<Path>& folder);
+  ~Index();
+
+  // Lists the store's models, and first indexes those that are new to it.
+  std::vector<ModelSummary> Refresh();
+
+  // Where an indexed model keeps the shard with this digest.
+  std::optional<std::vector<Tensor>> FindShard(const Digest& shard) const;
+
+ private:
+  ModelSummary Summarize(const Digest& id);
+  std::optional<std::string> Get(const std::string& key) const;
+
+  const Store& store_;
+  std::unique_ptr<rocksdb::Env> memory_;
+  std::unique_ptr<rocksdb::DB> database_;
+};
+
+}  // namespace shardd

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "shardd/base/arena.h"
+#include "shardd/base/error.h"
+#include "shardd/base/queue.h"
+#include "shardd/base/timeline.h"
+#include "shardd/cache/reader.h"
+#include "shardd/format/protocol.h"
+#include "shardd/store/model.h"
+
+namespace shardd {
+
+// The whole blocks around a range of a tensor, and the whole pages of the file around those.
+struct Extent {
+  static Extent Around(const Tensor& tensor, const Range& range);
+
+  Range blocks;
+  uint64_t file_offset = 0;
+  uint64_t file_length = 0;
+  uint64_t lead = 0;  // The bytes of the first page that come before the first block.
+};
+
+// Threads that read extents straight from the disk into the arena, and check them. Thread-safe.
+class ReadPool {
+ public:
+  struct Job {
+    std::shared_ptr<const Model> model;
+    Extent extent;
+    // Must stay allocated until `done` is called.
+    Arena::Place place;
+    // Called on one of the pool's threads.
+    std::function<void(const std::optional<Error>&)> done;
+  };
+
+  struct Totals {
+    uint64_t bytes = 0;
+    double busy_seconds = 0;
+  };
+
+  // Reads this small are embedding rows and the like, which a client is already waiting for.
+  static constexpr uint64_t kSmallRead = 256 * kKiB;
+
+  explicit ReadPool(ReadMethod method);
+  // Finishes the jobs that it has.
+  ~ReadPool();
+
+  // Jobs start in order, except that small ones go first.
+  void Submit(Job job);
+
+  Totals totals() const;
+
+ private:
+  void Run(Reader& reader, const Job& job);
+  void CountReader(int change, uint64_t bytes);
+
+  mutable std::mutex mutex_;
+  Totals totals_;
+  int readers_ = 0;
+  Clock::time_point last_change_;
+
+  Queue<Job> jobs_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace shardd

@@ -1,0 +1,195 @@
+#include "shardd/client/daemon.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/create_channel_posix.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <ranges>
+
+#include "shardd/base/host.h"
+#include "shardd/base/log.h"
+#include "shardd/client/grpc_channel.h"
+#include "shardd/client/grpc_status.h"
+#include "shardd/client/private_daemon.h"
+
+namespace shardd {
+namespace {
+
+constexpr std::string_view kUnixScheme = "unix:";
+
+grpc::ChannelArguments ChannelArguments() {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kLargestMessage);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // A lab's proxy is for the outside world.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  return arguments;
+}
+
+std::string HubToken() {
+  if (const auto token = Environment("HF_TOKEN")) return *token;
+  std::optional<Path> file = Environment("HF_TOKEN_PATH");
+  if (const auto home = Environment("HF_HOME"); home && !file) file = Path(*home) / "token";
+  if (!file && Environment("HOME")) file = UserFolder("XDG_CACHE_HOME", ".cache") / "huggingface/token";
+  std::string token;
+  if (file) std::ifstream(*file) >> token;
+  return token;
+}
+
+void Describe(const CheckpointSource& source, v1::Source& message) {
+  if (const auto* hub = std::get_if<HubId>(&source)) {
+    message.mutable_hub()->set_id(hub->id);
+    message.mutable_hub()->set_revision(hub->revision);
+    message.mutable_hub()->set_token(HubToken());
+  } else {
+    message.set_folder(canonical(std::get<Path>(source)).native());
+  }
+}
+
+void CheckAddress(const std::string& address) {
+  if (address.starts_with(kUnixScheme)) {
+    const char* socket = &address[kUnixScheme.size()];
+    if (access(socket, W_OK) != 0 && errno == EACCES) FailSystem("use", address);
+    return;
+  }
+  const size_t colon = address.rfind(':');
+  if (colon == std::string::npos || colon == 0 || colon + 1 == address.size() || address.contains('/') ||
+      address.find_first_not_of("0123456789", colon + 1) != std::string::npos) {
+    Fail(ErrorCode::kUsage, "{:?} is not a daemon's address: write unix:PATH or HOST:PORT", address);
+  }
+}
+
+}  // namespace
+
+struct Daemon::Connection {
+  std::string Name() const { return address.empty() ? "the private daemon" : "the daemon at " + address; }
+
+  template <typename Request, typename Reply>
+  Reply Call(grpc::Status (v1::Daemon::Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
+             const Request& request = {}) const {
+    grpc::ClientContext context;
+    Reply reply;
+    CheckGrpcStatus((*stub.*method)(&context, request, &reply), Name());
+    return reply;
+  }
+
+  OpenedModel Open(v1::OpenRequest& request, const std::vector<std::string>& files) const {
+    request.mutable_files()->Assign(files.begin(), files.end());
+    const v1::OpenReply reply = Call(&v1::Daemon::Stub::Open, request);
+    return {.id = Digest::FromBytes(reply.id()),
+            .manifest = Manifest::FromProto(reply.manifest()),
+            .files = {reply.files().begin(), reply.files().end()}};
+  }
+
+  std::string address;
+  std::optional<PrivateDaemon> child;
+  std::unique_ptr<v1::Daemon::Stub> stub;
+};
+
+const std::string* OpenedModel::FindFile(const std::string& name) const {
+  const auto found = files.find(name);
+  return found == files.end() ? nullptr : &found->second;
+}
+
+Daemon Daemon::Connect(const std::string& address, std::chrono::duration<double> patience) {
+  CheckAddress(address);
+  auto connection = std::make_unique<Connection>();
+  connection->address = address;
+  const auto channel =
+      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), ChannelArguments());
+  const auto start = std::chrono::system_clock::now();
+  if (!channel->WaitForConnected(start + std::chrono::seconds(1))) {
+    LogInfo("waiting for " + connection->Name());
+    if (!channel->WaitForConnected(start + std::chrono::round<std::chrono::milliseconds>(patience))) {
+      Fail(ErrorCode::kUnavailable, "{} did not answer within {:g} s: is it running?",
+           connection->Name(), patience.count());
+    }
+  }
+  connection->stub = v1::Daemon::NewStub(channel);
+  CheckProtocol(connection->Call(&v1::Daemon::Stub::Status).protocol(), connection->Name());
+  return Daemon(std::move(connection));
+}
+
+Daemon Daemon::StartPrivate(const std::optional<Path>& store) {
+  auto connection = std::make_unique<Connection>();
+  Descriptor socket = connection->child.emplace(store).Connect(kConnectGrpc);
+  connection->stub = v1::Daemon::NewStub(
+      grpc::CreateCustomInsecureChannelFromFd("private", socket.Release(), ChannelArguments()));
+  return Daemon(std::move(connection));
+}
+
+Daemon::Daemon(std::unique_ptr<Connection> connection) : connection_(std::move(connection)) {}
+Daemon::Daemon(Daemon&&) noexcept = default;
+Daemon& Daemon::operator=(Daemon&&) noexcept = default;
+Daemon::~Daemon() = default;
+
+const std::string& Daemon::address() const { return connection_->address; }
+
+DaemonStatus Daemon::Status() const {
+  const v1::StatusReply reply = connection_->Call(&v1::Daemon::Stub::Status);
+  return {.version = reply.version(),
+          .store = reply.store(),
+          .store_id = reply.store_id(),
+          .reader = reply.reader(),
+          .ram_capacity = reply.ram_capacity(),
+          .ram_used = reply.ram_used(),
+          .ram_leased = reply.ram_leased(),
+          .ram_reserved = reply.ram_reserved(),
+          .clients = reply.clients(),
+          .leases = reply.leases(),
+          .bytes_served = reply.bytes_served(),
+          .bytes_read = reply.bytes_read(),
+          .read_seconds = reply.read_seconds()};
+}
+
+std::vector<ModelSummary> Daemon::List() const {
+  const v1::ListReply reply = connection_->Call(&v1::Daemon::Stub::List);
+  return {std::from_range, reply.models() | std::views::transform(&ModelSummary::FromProto)};
+}
+
+ImportReport Daemon::Import(const CheckpointSource& source, const std::string& name, bool replace,
+                            const ProgressListener& listener) const {
+  v1::ImportRequest request;
+  Describe(source, *request.mutable_source());
+  request.set_name(name);
+  request.set_replace(replace);
+  grpc::ClientContext context;
+  const auto events = connection_->stub->Import(&context, request);
+  v1::ImportReport report;
+  for (v1::ImportEvent event; events->Read(&event);) {
+    if (event.has_report()) {
+      report = event.report();
+    } else {
+      listener({.step = event.step(), .done_bytes = event.done_bytes(), .total_bytes = event.total_bytes()});
+    }
+  }
+  CheckGrpcStatus(events->Finish(), connection_->Name());
+  return {.model = ModelSummary::FromProto(report.model()),
+          .bytes_stored = report.bytes_stored(),
+          .bytes_deduplicated = report.bytes_deduplicated()};
+}
+
+OpenedModel Daemon::Open(const std::string& name, const std::vector<std::string>& files) const {
+  v1::OpenRequest request;
+  request.set_name(name);
+  return connection_->Open(request, files);
+}
+
+OpenedModel Daemon::OpenSource(const CheckpointSource& source, const std::vector<std::string>& files) const {
+  v1::OpenRequest request;
+  Describe(source, *request.mutable_source());
+  return connection_->Open(request, files);
+}
+
+std::unique_ptr<Channel> Daemon::OpenChannel(const Digest& model, WindowRequest window) const {
+  if (!is_local()) return OpenGrpcChannel(*connection_->stub, connection_->Name(), model, window);
+  const std::optional<PrivateDaemon>& child = connection_->child;
+  return OpenSharedMemoryChannel(
+      child ? PacketSocket(child->Connect(kConnectLeases))
+            : PacketSocket::Connect(LeaseSocketOf(address().substr(kUnixScheme.size()))),
+      model, window);
+}
+
+}  // namespace shardd

@@ -1,0 +1,136 @@
+#include "shardd/client/grpc_channel.h"
+
+#include <condition_variable>
+#include <cstring>
+#include <mutex>
+#include <ranges>
+#include <thread>
+#include <unordered_map>
+
+#include "shardd/base/checksum.h"
+#include "shardd/client/grpc_status.h"
+#include "shardd/client/own_bytes.h"
+#include "shardd/client/requests.h"
+
+namespace shardd {
+namespace {
+
+class GrpcChannel : public Channel {
+ public:
+  GrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name, const Digest& model, WindowRequest window)
+      : daemon_name_(std::move(daemon_name)), stream_(stub.Read(&context_)) {
+    stream_->Write(AttachRequest(model, window));
+    v1::ReadReply reply;
+    Receive(reply);
+    window_ = reply.window();
+    receiver_ = std::jthread([this] { ReceiveChunks(); });
+  }
+
+  ~GrpcChannel() override { context_.TryCancel(); }
+
+  uint64_t window() const override { return window_; }
+
+  void Request(std::span<const Fetch> fetches) override {
+    {
+      const std::scoped_lock lock(mutex_);
+      for (const Fetch& fetch : fetches) transfers_[fetch.id].fetch = fetch;
+    }
+    const std::scoped_lock lock(write_mutex_);
+    for (const auto some : fetches | std::views::chunk(kMostInRequest)) {
+      if (!finished_) stream_->Write(FetchRequest(some));
+    }
+  }
+
+  Lease Await(uint64_t id) override {
+    std::unique_lock lock(mutex_);
+    const Transfer& transfer = transfers_.at(id);
+    changed_.wait(lock, [&] { return transfer.complete || failure_; });
+    if (!transfer.complete) std::rethrow_exception(failure_);
+    return std::move(transfers_.extract(id).mapped().place.lease);
+  }
+
+ private:
+  // Until it is complete, only the receiver touches its place.
+  struct Transfer {
+    Fetch fetch;
+    OwnBytes place;
+    bool complete = false;
+  };
+
+  void Receive(v1::ReadReply& reply) {
+    if (!stream_->Read(&reply)) {
+      const std::scoped_lock lock(write_mutex_);
+      finished_ = true;
+      CheckGrpcStatus(stream_->Finish(), daemon_name_);
+      Fail(ErrorCode::kUnavailable, "{} ended the session", daemon_name_);
+    }
+    ThrowAnyFailure(reply);
+  }
+
+  void ReceiveChunks() {
+    try {
+      for (v1::ReadReply reply;;) {
+        Receive(reply);
+        Store(reply.id(), reply.chunk());
+        reply.Clear();  // Frees gRPC's buffers while they are still in the cache.
+      }
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      failure_ = std::current_exception();
+      changed_.notify_all();
+    }
+  }
+
+  void Store(uint64_t id, const v1::Chunk& chunk) {
+    std::unique_lock lock(mutex_);
+    const auto found = transfers_.find(id);
+    if (found == transfers_.end() || found->second.complete) {
+      Fail(ErrorCode::kInvalid, "{} sent bytes that were not asked for", daemon_name_);
+    }
+    Transfer& transfer = found->second;
+    lock.unlock();
+
+    if (!transfer.place.lease) {
+      transfer.place = OwnBytes::Allocate(arena_, transfer.fetch.range.length, transfer.fetch.keep);
+    }
+    std::span<std::byte>& rest = transfer.place.writable;
+    if (chunk.data().size() > rest.size()) {
+      Fail(ErrorCode::kInvalid, "{} sent more bytes than were asked for", daemon_name_);
+    }
+    const std::span<std::byte> written = rest.first(chunk.data().size());
+    for (const std::string_view piece : chunk.data().Chunks()) {
+      std::memcpy(rest.data(), piece.data(), piece.size());
+      rest = rest.subspan(piece.size());
+    }
+    if (Checksum(written) != chunk.checksum()) {
+      Fail(ErrorCode::kCorrupt, "bytes from {} failed their checksum on arrival", daemon_name_);
+    }
+    if (!rest.empty()) return;
+    lock.lock();
+    transfer.complete = true;
+    changed_.notify_all();
+  }
+
+  std::string daemon_name_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::ReadRequest, v1::ReadReply>> stream_;
+  std::mutex write_mutex_;  // gRPC forbids a write during or after Finish.
+  bool finished_ = false;
+  uint64_t window_ = 0;
+  Arena arena_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unordered_map<uint64_t, Transfer> transfers_;
+  std::exception_ptr failure_;
+  std::jthread receiver_;
+};
+
+}  // namespace
+
+std::unique_ptr<Channel> OpenGrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name,
+                                         const Digest& model, WindowRequest window) {
+  return std::make_unique<GrpcChannel>(stub, std::move(daemon_name), model, window);
+}
+
+}  // namespace shardd

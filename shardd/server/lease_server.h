@@ -1,0 +1,31 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "shardd/base/packet_socket.h"
+#include "shardd/server/session.h"
+
+namespace shardd {
+
+// Serves sessions to clients on this host, which map the arena and read it in place. A client's
+// leases end when it releases them or closes its socket, and never sooner. Thread-safe.
+class LeaseServer {
+ public:
+  LeaseServer(RamTier& ram, ModelFinder find_model);
+  // Disconnects every client.
+  ~LeaseServer();
+
+  // Serves one session on `socket`, in the background.
+  void Serve(PacketSocket socket);
+
+ private:
+  class Connection;
+
+  RamTier& ram_;
+  ModelFinder find_model_;
+  std::mutex mutex_;
+  std::list<Connection> connections_;
+};
+
+}  // namespace shardd

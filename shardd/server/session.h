@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "proto/read.pb.h"
+#include "shardd/cache/ram_tier.h"
+
+namespace shardd {
+
+// Finds a model by its id, or fails.
+using ModelFinder = std::function<std::shared_ptr<const Model>(const Digest&)>;
+
+// One client's reading of one model, over either transport. One thread hands it requests while
+// another takes its answers. A lease fills the session's window until the transport drops it.
+class Session {
+ public:
+  struct Window {
+    uint64_t bytes = 0;
+  };
+
+  struct Answer {
+    // Everything but the lease, which each transport sends in its own way.
+    v1::ReadReply ToReply() const;
+
+    uint64_t id = 0;
+    std::variant<Window, RamTier::Lease, Error> value;
+  };
+
+  Session(RamTier& ram, ModelFinder find_model);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  // Handles all but `release`. A bad request is answered with an error and ends the session.
+  void Handle(const v1::ReadRequest& request);
+
+  // Blocks. Returns nothing once the session has ended and its answers are used up.
+  std::optional<Answer> NextAnswer();
+
+  // Ends the session once the fetches that it has are answered.
+  void Finish();
+  // Ends it now.
+  void Close();
+
+ private:
+  // Outlives the session for as long as reads are under way or leases are held.
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace shardd
