@@ -6,6 +6,7 @@ option(SHARDD_TESTS "Build the tests and the benchmark's probes" OFF)
 set(SHARDD_SANITIZER "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 include(cmake/toolchain.cmake)
+include(cmake/jobs.cmake)
 include(cmake/layers.cmake)
 
 add_subdirectory(proto)

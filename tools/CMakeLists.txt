@@ -3,3 +3,7 @@ add_layer(shardctl_commands shardctl SOURCES import.cc list.cc show.cc status.cc
 add_executable(shardctl shardctl/main.cc)
 target_link_libraries(shardctl PRIVATE shardctl_commands)
 install(TARGETS shardctl)
+
+if(SHARDD_TESTS AND NOT SHARDD_SANITIZER AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/bench/CMakeLists.txt)
+  add_subdirectory(bench)
+endif()
