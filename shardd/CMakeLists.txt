@@ -36,7 +36,7 @@ add_layer(shardd_format format PUBLIC shardd_base PRIVATE shardd_messages)
 add_layer(shardd_leases client SOURCES shared_memory_channel.cc tile_stream.cc
   PUBLIC shardd_format PRIVATE shardd_messages)
 add_layer(shardd_client client SOURCES daemon.cc grpc_channel.cc grpc_status.cc private_daemon.cc
-  PUBLIC shardd_leases PRIVATE shardd_stubs)
+  PUBLIC shardd_leases PRIVATE shardd_stubs absl::log_globals)
 add_layer(shardd_client_flags client SOURCES daemon_flags.cc PUBLIC shardd_client shardd_command_line)
 
 add_layer(shardd_checkpoint checkpoint PUBLIC shardd_format PRIVATE CURL::libcurl)

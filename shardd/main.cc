@@ -26,13 +26,16 @@ struct Flags {
 
 void CheckListenAddress(const std::string& address, bool insecure) {
   const size_t colon = address.rfind(':');
-  if (colon == std::string::npos) Fail(ErrorCode::kUsage, "--listen takes HOST:PORT, not {}", address);
+  if (colon == std::string::npos)
+    Fail(ErrorCode::kUsage, "--listen takes HOST:PORT, not {}", address);
   const std::string host = address.substr(0, colon);
-  const bool is_loopback = host == "localhost" || host == "[::1]" ||
-                           (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
+  const bool is_loopback =
+      host == "localhost" || host == "[::1]" ||
+      (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
   if (!is_loopback && !insecure) {
     Fail(ErrorCode::kUsage,
-         "anyone who can reach {} could read every model in the store: pass --insecure to allow that",
+         "anyone who can reach {} could read every model in the store: pass --insecure to allow "
+         "that",
          address);
   }
 }
@@ -47,9 +50,10 @@ Server::Shared SharedOptions(const Flags& flags) {
   if (!flags.store) Fail(ErrorCode::kUsage, "--store is required (see shardd --help)");
   if (flags.listen) CheckListenAddress(*flags.listen, flags.insecure);
   const uint64_t ram = flags.ram ? *flags.ram : AvailableMemory() / 2;
-  if (ram < kLeastRam) Fail(ErrorCode::kUsage, "--ram must be at least {}", FormatSizeFlag(kLeastRam));
-  const Path state =
-      flags.state_folder ? *flags.state_folder : UserFolder("XDG_STATE_HOME", ".local/state") / "shardd";
+  if (ram < kLeastRam)
+    Fail(ErrorCode::kUsage, "--ram must be at least {}", FormatSizeFlag(kLeastRam));
+  const Path state = flags.state_folder ? *flags.state_folder
+                                        : UserFolder("XDG_STATE_HOME", ".local/state") / "shardd";
   return {.store = *flags.store,
           .socket = absolute(flags.socket.value_or(state / "shardd.sock")),
           .state_folder = state,
@@ -102,21 +106,27 @@ int main(int argc, char** argv) {
   shardd::Flags flags;
   return shardd::RunProgram(argc, argv, "shardd", [&](CLI::App& app) {
     app.description("Serves a store's models to this node's clients, from one copy in RAM.");
-    app.add_option("--store", flags.store, "The store's folder, which is made if need be")->type_name("DIR");
-    app.add_option("--socket", flags.socket, "The Unix socket [STATE-DIR/shardd.sock]")->type_name("PATH");
+    app.add_option("--store", flags.store, "The store's folder, which is made if need be")
+        ->type_name("DIR");
+    app.add_option("--socket", flags.socket, "The Unix socket [STATE-DIR/shardd.sock]")
+        ->type_name("PATH");
     app.add_option("--listen", flags.listen, "Also serve reads over TCP")->type_name("HOST:PORT");
-    app.add_flag("--insecure", flags.insecure, "Allow --listen beyond loopback, open to all who reach it");
+    app.add_flag("--insecure", flags.insecure,
+                 "Allow --listen beyond loopback, open to all who reach it");
     shardd::AddSizeOption(app, "--ram", flags.ram, "RAM for tiles [half of what is free]");
-    app.add_option("--state-dir", flags.state_folder, "A local folder for the index [~/.local/state/shardd]")
+    app.add_option("--state-dir", flags.state_folder,
+                   "A local folder for the index [~/.local/state/shardd]")
         ->type_name("DIR");
     app.add_option("--reader", flags.reader, "How to read the store [auto]")
         ->envname("SHARDD_READER")
         ->check(CLI::IsMember({"auto", "io_uring", "pread"}));
     app.add_option("--lifeline", flags.lifeline)->group("");
-    app.set_config("--config", "", "A TOML file with any of these flags as keys")->type_name("FILE");
+    app.set_config("--config", "", "A TOML file with any of these flags as keys")
+        ->type_name("FILE");
     app.allow_config_extras(CLI::config_extras_mode::error);
-    shardd::AddExamples(app, {"shardd --store /nas/models --socket /run/shardd/shardd.sock --ram 64GiB",
-                              "shardd --store /nas/models --listen 127.0.0.1:7450"});
+    shardd::AddExamples(app,
+                        {"shardd --store /nas/models --socket /run/shardd/shardd.sock --ram 64GiB",
+                         "shardd --store /nas/models --listen 127.0.0.1:7450"});
     app.callback([&] { shardd::Serve(flags); });
   });
 }

@@ -4,7 +4,8 @@
 
 namespace shardd {
 
-// Packaged builds of xxHash stop at SSE2, so checksum_variant.cc is compiled once for each of these.
+// Packaged builds of xxHash stop at SSE2, so checksum_variant.cc is compiled once for each of
+// these.
 uint64_t ChecksumAvx2(std::span<const std::byte> bytes);
 uint64_t ChecksumAvx512(std::span<const std::byte> bytes);
 

@@ -8,6 +8,7 @@
 
 namespace shardd {
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): checksum.cc declares it.
 uint64_t SHARDD_CHECKSUM_VARIANT(std::span<const std::byte> bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }

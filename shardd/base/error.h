@@ -14,12 +14,12 @@ namespace shardd {
 // The numbers cross the wire, so they never change.
 enum class ErrorCode : uint8_t {
   kInternal = 0,
-  kUsage = 1,        // The call itself is wrong: a flag or an argument.
-  kInvalid = 2,      // An input breaks its format, or disagrees with another.
+  kUsage = 1,    // The call itself is wrong: a flag or an argument.
+  kInvalid = 2,  // An input breaks its format, or disagrees with another.
   kNotFound = 3,
   kExists = 4,
   kDenied = 5,
-  kCorrupt = 6,      // Bytes are not what they were when they were recorded.
+  kCorrupt = 6,  // Bytes are not what they were when they were recorded.
   kUnsupported = 7,
   kExhausted = 8,    // Out of memory or disk, or past a stated limit.
   kUnavailable = 9,  // Trying again later may work.

@@ -51,6 +51,7 @@ uint64_t AvailableInCgroups(const Path& root, const CgroupFiles& files, Path gro
 }  // namespace
 
 std::optional<std::string> Environment(const char* name) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing changes the environment once threads run.
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;

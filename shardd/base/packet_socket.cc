@@ -1,5 +1,6 @@
 #include "shardd/base/packet_socket.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -44,8 +45,6 @@ struct Envelope {
   msghdr header{};
 };
 
-bool PeerHasGone() { return errno == EPIPE || errno == ECONNRESET; }
-
 }  // namespace
 
 PacketSocket PacketSocket::Connect(const Path& path) {
@@ -73,17 +72,18 @@ bool PacketSocket::Send(std::string_view bytes, const Descriptor* attachment) co
   if (TEMP_FAILURE_RETRY(sendmsg(descriptor_.get(), &envelope.header, MSG_NOSIGNAL)) >= 0) {
     return true;
   }
-  if (!PeerHasGone()) FailSystem("write to", "a local socket");
+  if (errno != EPIPE && errno != ECONNRESET) FailSystem("write to", "a local socket");
   return false;
 }
 
 std::optional<Packet> PacketSocket::Receive() const {
   thread_local std::string buffer(kLargestPacket, '\0');
   Envelope envelope(buffer.data(), buffer.size());
-  const ssize_t size =
-      TEMP_FAILURE_RETRY(recvmsg(descriptor_.get(), &envelope.header, MSG_CMSG_CLOEXEC));
-  if (size < 0 && !PeerHasGone()) FailSystem("read from", "a local socket");
-  if (size < 0) return std::nullopt;
+  ssize_t size = 0;
+  // A peer that closed with packets unread causes one reset, ahead of the packets that it sent.
+  while ((size = recvmsg(descriptor_.get(), &envelope.header, MSG_CMSG_CLOEXEC)) < 0) {
+    if (errno != EINTR && errno != ECONNRESET) FailSystem("read from", "a local socket");
+  }
 
   Descriptor attachment;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
@@ -103,6 +103,13 @@ std::optional<PacketSocket> PacketSocket::Accept() const {
   if (peer) return PacketSocket(std::move(peer));
   if (errno != EINVAL) FailSystem("accept", "a local client");
   return std::nullopt;
+}
+
+void PacketSocket::StopSending() const { shutdown(descriptor_.get(), SHUT_WR); }
+
+void PacketSocket::AwaitHangUp() const {
+  pollfd watched{.fd = descriptor_.get()};
+  TEMP_FAILURE_RETRY(poll(&watched, 1, -1));
 }
 
 void PacketSocket::Shutdown() const { shutdown(descriptor_.get(), SHUT_RDWR); }

@@ -32,6 +32,10 @@ class PacketSocket {
   std::optional<Packet> Receive() const;
   std::optional<PacketSocket> Accept() const;
 
+  // The other end receives what was sent so far, and then nothing.
+  void StopSending() const;
+  // Blocks until the other end has closed, or this one has shut down.
+  void AwaitHangUp() const;
   // Wakes every thread that is blocked on this socket.
   void Shutdown() const;
 

@@ -24,31 +24,32 @@ class Display {
     if (bar_shown_) std::cerr << kClearLine;
   }
 
-void Show(const Progress& progress) {
-  constexpr uint64_t kBarWidth = 20;
-  constexpr double kSecondsBetweenLines = 10;
-  if (progress.step != step_) {
-    step_ = progress.step;
-    step_started_ = Clock::now();
-  }
-  const uint64_t total = std::max<uint64_t>(progress.total_bytes, 1);
-  const uint64_t done = std::min(progress.done_bytes, total);
-  std::string figures = std::format("{} of {}", FormatSize(done), FormatSize(total));
-  if (const double seconds = SecondsSince(step_started_); seconds > 0.5 && done > 0) {
-    const double rate = static_cast<double>(done) / seconds;
-    const std::chrono::seconds left(static_cast<int64_t>(static_cast<double>(total - done) / rate));
-    figures += std::format(", {}/s, {:%T} left", FormatSize(static_cast<uint64_t>(rate)), left);
-  }
+  void Show(const Progress& progress) {
+    constexpr uint64_t kBarWidth = 20;
+    constexpr double kSecondsBetweenLines = 10;
+    if (progress.step != step_) {
+      step_ = progress.step;
+      step_started_ = Clock::now();
+    }
+    const uint64_t total = std::max<uint64_t>(progress.total_bytes, 1);
+    const uint64_t done = std::min(progress.done_bytes, total);
+    std::string figures = std::format("{} of {}", FormatSize(done), FormatSize(total));
+    if (const double seconds = SecondsSince(step_started_); seconds > 0.5 && done > 0) {
+      const double rate = static_cast<double>(done) / seconds;
+      const std::chrono::seconds left(
+          static_cast<int64_t>(static_cast<double>(total - done) / rate));
+      figures += std::format(", {}/s, {:%T} left", FormatSize(static_cast<uint64_t>(rate)), left);
+    }
 
-  if (isatty(STDERR_FILENO) != 0) {
-    const std::string filled(kBarWidth * done / total, '=');
-    std::cerr << std::format("{}{} [{:{}}] {}", kClearLine, step_, filled, kBarWidth, figures);
-    bar_shown_ = true;
-  } else if (SecondsSince(last_line_) >= kSecondsBetweenLines) {
-    LogInfo(std::format("{}: {}", step_, figures));
-    last_line_ = Clock::now();
+    if (isatty(STDERR_FILENO) != 0) {
+      const std::string filled(kBarWidth * done / total, '=');
+      std::cerr << std::format("{}{} [{:{}}] {}", kClearLine, step_, filled, kBarWidth, figures);
+      bar_shown_ = true;
+    } else if (SecondsSince(last_line_) >= kSecondsBetweenLines) {
+      LogInfo(std::format("{}: {}", step_, figures));
+      last_line_ = Clock::now();
+    }
   }
-}
 
  private:
   std::string step_;
@@ -68,7 +69,9 @@ void ProgressCounter::Add(uint64_t bytes) {
 }
 
 ProgressListener ShowProgress() {
-  return [display = std::make_shared<Display>()](const Progress& progress) { display->Show(progress); };
+  return [display = std::make_shared<Display>()](const Progress& progress) {
+    display->Show(progress);
+  };
 }
 
 }  // namespace shardd

@@ -60,7 +60,9 @@ std::vector<ModelSummary> Index::Refresh() {
 }
 
 std::optional<std::vector<Tensor>> Index::FindShard(const Digest& shard) const {
-  return Get(ShardKey(shard)).transform([](auto bytes) { return Manifest::Parse(bytes).tensors; });
+  return Get(ShardKey(shard)).transform([](const auto& bytes) {
+    return Manifest::Parse(bytes).tensors;
+  });
 }
 
 ModelSummary Index::Summarize(const Digest& id) {

@@ -21,18 +21,29 @@ struct RamTier::Entry {
 
 RamTier::RamTier(const Options& options) : capacity_(options.capacity), reads_(options.method) {}
 
-RamTier::~RamTier() = default;
+RamTier::~RamTier() {
+  std::unique_lock lock(mutex_);
+  given_back_.wait(lock, [&] { return usage_.sessions == 0 && usage_.leases == 0; });
+}
 
 RamTier::Reservation RamTier::Reserve(uint64_t least, uint64_t wanted) {
   const std::scoped_lock lock(mutex_);
   uint64_t granted = std::max(least, wanted);
   if (capacity_) {
+    if (least > *capacity_) {
+      Fail(ErrorCode::kExhausted,
+           "the daemon has {} of RAM for tiles, and this client needs {}: give the daemon more "
+           "--ram",
+           FormatSize(*capacity_), FormatSize(least));
+    }
     const uint64_t room = *capacity_ - std::min(*capacity_, usage_.reserved + kept_bytes_);
     if (room < least) {
-      Fail(ErrorCode::kExhausted,
-           "the daemon has no room for this client, which needs {}: {} other clients hold {} of its "
-           "{}. Try again later, or give the daemon more --ram",
-           FormatSize(least), usage_.sessions, FormatSize(*capacity_ - room), FormatSize(*capacity_));
+      Fail(
+          ErrorCode::kExhausted,
+          "the daemon has no room for this client, which needs {}: {} other clients hold {} of its "
+          "{}. Try again later, or give the daemon more --ram",
+          FormatSize(least), usage_.sessions, FormatSize(*capacity_ - room),
+          FormatSize(*capacity_));
     }
     granted = std::clamp(room / 4, least, granted);  // Leaves most of it for those who come later.
   }
@@ -43,6 +54,7 @@ RamTier::Reservation RamTier::Reserve(uint64_t least, uint64_t wanted) {
             usage_.reserved -= *window;
             --usage_.sessions;
             arena_.CloseEmptySegments();
+            given_back_.notify_all();
             delete window;
           }};
 }
@@ -74,7 +86,8 @@ void RamTier::Acquire(const std::shared_ptr<const Model>& model, const Range& ra
   entry->model = model->id();
   usage_.bytes_served += range.length;
   Lease lease(new Leased{.segment = entry->buffer->segment,
-                         .offset = entry->buffer->offset + entry->lead + range.offset - extent.blocks.offset,
+                         .offset = entry->buffer->offset + entry->lead + range.offset -
+                                   extent.blocks.offset,
                          .length = range.length,
                          .kept = kept},
               [this, entry](const Leased* leased) {
@@ -129,7 +142,8 @@ Arena::Buffer RamTier::Allocate(uint64_t size, bool kept) {
 // scanned model stays as a fixed share.
 bool RamTier::EvictOne() {
   if (idle_.empty()) return false;
-  const auto victim = std::ranges::min_element(idle_, {}, [](auto& of) { return of.second.last_use; });
+  const auto victim =
+      std::ranges::min_element(idle_, {}, [](auto& of) { return of.second.last_use; });
   std::list<std::shared_ptr<Entry>>& entries = victim->second.entries;
   entries.back()->buffer.reset();
   entries_.erase(entries.back()->key);
@@ -169,7 +183,7 @@ void RamTier::Loaded(const std::shared_ptr<Entry>& entry, const std::optional<Er
 
 void RamTier::Release(const std::shared_ptr<Entry>& entry, bool kept) {
   const std::scoped_lock lock(mutex_);
-  --usage_.leases;
+  if (--usage_.leases == 0) given_back_.notify_all();
   if (kept && --entry->kept_leases == 0) kept_bytes_ -= entry->buffer->size;
   if (--entry->leases > 0) return;
   usage_.leased -= entry->buffer->size;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <expected>
@@ -19,7 +20,7 @@
 namespace shardd {
 
 // The daemon's cache of checked bytes, keyed by content, so that models and clients share them.
-// Thread-safe. It must outlive its reservations and its leases.
+// Thread-safe.
 //
 // Its capacity is promised three ways. Each session reserves a window, within which its leases are
 // always granted, so no one waits for another to let go. Leases that are kept for long may fill
@@ -38,7 +39,9 @@ class RamTier {
 
   // A promise that bytes stay in place until the last copy of the pointer goes.
   struct Leased {
-    std::span<const std::byte> bytes() const { return segment->mapping().bytes().subspan(offset, length); }
+    std::span<const std::byte> bytes() const {
+      return segment->mapping().bytes().subspan(offset, length);
+    }
 
     std::shared_ptr<const Segment> segment;
     uint64_t offset = 0;
@@ -60,6 +63,7 @@ class RamTier {
   };
 
   explicit RamTier(const Options& options);
+  // Waits for its reservations and leases to end: gRPC drops its last ones on threads of its own.
   ~RamTier();
 
   // Grants between `least` and `wanted` bytes, or fails with the figures.
@@ -67,7 +71,8 @@ class RamTier {
 
   // Calls `done` once, now or on another thread. The range must lie inside its tensor, and the
   // caller must have room for it in a reservation. Requests for the same bytes share one read.
-  void Acquire(const std::shared_ptr<const Model>& model, const Range& range, bool keep, Callback done);
+  void Acquire(const std::shared_ptr<const Model>& model, const Range& range, bool keep,
+               Callback done);
 
   Usage usage() const;
 
@@ -92,6 +97,7 @@ class RamTier {
 
   const std::optional<uint64_t> capacity_;
   mutable std::mutex mutex_;
+  std::condition_variable given_back_;
   Arena arena_;
   std::map<Key, std::shared_ptr<Entry>> entries_;
   std::map<Digest, Idle> idle_;  // By model. None is empty.

@@ -31,7 +31,8 @@ class UringReader : public Reader {
 
   bool CanRead() {
     io_uring_probe* probe = io_uring_get_probe_ring(&ring_);
-    const bool supported = probe != nullptr && io_uring_opcode_supported(probe, IORING_OP_READ) != 0;
+    const bool supported =
+        probe != nullptr && io_uring_opcode_supported(probe, IORING_OP_READ) != 0;
     io_uring_free_probe(probe);
     return supported;
   }
@@ -41,12 +42,13 @@ class UringReader : public Reader {
     const size_t pieces = DivideUp(into.size(), step);
     for (size_t start = 0; start < into.size(); start += step) {
       io_uring_sqe* request = io_uring_get_sqe(&ring_);
-      io_uring_prep_read(request, file.descriptor(), &into[start], std::min(step, into.size() - start),
-                         offset + start);
+      io_uring_prep_read(request, file.descriptor(), &into[start],
+                         std::min(step, into.size() - start), offset + start);
       io_uring_sqe_set_data64(request, start);
     }
 
-    // The kernel writes into the buffer until every piece is back, so nothing may throw before then.
+    // The kernel writes into the buffer until every piece is back, so nothing may throw before
+    // then.
     size_t whole = into.size();
     for (size_t finished = 0; finished < pieces;) {
       io_uring_submit_and_wait(&ring_, pieces - finished);

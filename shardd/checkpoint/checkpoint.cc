@@ -18,8 +18,9 @@ constexpr const char* kIndexFile = "model.safetensors.index.json";
 constexpr const char* kConfigFile = "config.json";
 
 bool Matches(const std::string& name, std::initializer_list<const char*> patterns) {
-  return std::ranges::any_of(
-      patterns, [&](const char* pattern) { return fnmatch(pattern, name.c_str(), FNM_PERIOD) == 0; });
+  return std::ranges::any_of(patterns, [&](const char* pattern) {
+    return fnmatch(pattern, name.c_str(), FNM_PERIOD) == 0;
+  });
 }
 
 bool IsSmallFile(const std::string& name) {

@@ -55,9 +55,9 @@ struct BodySink {
 
 // One handle for each thread, so that its connections are used again.
 CURL* FreshHandle() {
-  thread_local const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> kHandle(curl_easy_init(),
-                                                                                 curl_easy_cleanup);
-  CURL* curl = kHandle.get();
+  thread_local std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(curl_easy_init(),
+                                                                          curl_easy_cleanup);
+  CURL* curl = handle.get();
   curl_easy_reset(curl);
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "shardd");
@@ -69,7 +69,8 @@ CURL* FreshHandle() {
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
   // The library, unlike the curl command and Python, does not look at these itself.
   for (const char* variable : {"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    if (const auto file = Environment(variable)) curl_easy_setopt(curl, CURLOPT_CAINFO, file->c_str());
+    if (const auto file = Environment(variable))
+      curl_easy_setopt(curl, CURLOPT_CAINFO, file->c_str());
   }
   return curl;
 }

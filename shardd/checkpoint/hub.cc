@@ -67,7 +67,8 @@ HubRepository::HubRepository(std::string id, const std::string& revision, std::s
   } catch (const Json::exception&) {
     Fail(ErrorCode::kInvalid, "the Hub's description of {} lacks its commit or its files", id_);
   }
-  std::erase_if(names_, [](const auto& name) { return name.contains('/') || name.starts_with('.'); });
+  std::erase_if(names_,
+                [](const auto& name) { return name.contains('/') || name.starts_with('.'); });
   std::ranges::sort(names_);
 }
 
@@ -83,7 +84,8 @@ void HubRepository::Download(FileSystem& file_system, const Path& folder,
                              const ProgressListener& listener) const {
   const std::vector<std::string> names = CheckpointFiles(*this);
   std::vector<RemoteFile> files(names.size());
-  ForEachInParallel(names.size(), kParallelDownloads, [&](size_t i) { files[i] = Describe(names[i]); });
+  ForEachInParallel(names.size(), kParallelDownloads,
+                    [&](size_t i) { files[i] = Describe(names[i]); });
 
   uint64_t total = 0;
   for (const RemoteFile& file : files) total += file.size;
@@ -108,7 +110,8 @@ void HubRepository::Download(FileSystem& file_system, const Path& folder,
     file_system.Sync(file);
     file.Close();
     if (!files[i].sha256.empty() && hasher.Finish().Hex() != files[i].sha256) {
-      Fail(ErrorCode::kCorrupt, "{} of {} does not match the Hub's SHA-256: try again", names[i], id_);
+      Fail(ErrorCode::kCorrupt, "{} of {} does not match the Hub's SHA-256: try again", names[i],
+           id_);
     }
   });
 }
@@ -128,7 +131,8 @@ HubRepository::RemoteFile HubRepository::Describe(const std::string& name) const
 }
 
 std::string HubRepository::UrlOf(const std::string& name) const {
-  return std::format("{}/{}/resolve/{}/{}", endpoint_, id_, EscapeForUrl(commit_), EscapeForUrl(name));
+  return std::format("{}/{}/resolve/{}/{}", endpoint_, id_, EscapeForUrl(commit_),
+                     EscapeForUrl(name));
 }
 
 HttpResponse HubRepository::Send(HttpRequest request,

@@ -25,7 +25,8 @@ class HubRepository : public Source {
   std::string Read(const std::string& name, uint64_t offset, size_t length) const override;
 
   // Fetches the checkpoint into an empty folder, and checks each file against the Hub's SHA-256.
-  void Download(FileSystem& file_system, const Path& folder, const ProgressListener& listener) const;
+  void Download(FileSystem& file_system, const Path& folder,
+                const ProgressListener& listener) const;
 
  private:
   struct RemoteFile {
@@ -35,7 +36,8 @@ class HubRepository : public Source {
 
   RemoteFile Describe(const std::string& name) const;
   std::string UrlOf(const std::string& name) const;
-  HttpResponse Send(HttpRequest request, const std::function<void(std::string_view)>& receive) const;
+  HttpResponse Send(HttpRequest request,
+                    const std::function<void(std::string_view)>& receive) const;
   [[noreturn]] void FailFor(const HttpRequest& request, const HttpResponse& response) const;
 
   std::string endpoint_;

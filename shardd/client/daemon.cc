@@ -32,7 +32,8 @@ std::string HubToken() {
   if (const auto token = Environment("HF_TOKEN")) return *token;
   std::optional<Path> file = Environment("HF_TOKEN_PATH");
   if (const auto home = Environment("HF_HOME"); home && !file) file = Path(*home) / "token";
-  if (!file && Environment("HOME")) file = UserFolder("XDG_CACHE_HOME", ".cache") / "huggingface/token";
+  if (!file && Environment("HOME"))
+    file = UserFolder("XDG_CACHE_HOME", ".cache") / "huggingface/token";
   std::string token;
   if (file) std::ifstream(*file) >> token;
   return token;
@@ -55,16 +56,22 @@ void CheckAddress(const std::string& address) {
     return;
   }
   const size_t colon = address.rfind(':');
-  if (colon == std::string::npos || colon == 0 || colon + 1 == address.size() || address.contains('/') ||
+  if (colon == std::string::npos || colon == 0 || colon + 1 == address.size() ||
+      address.contains('/') ||
       address.find_first_not_of("0123456789", colon + 1) != std::string::npos) {
-    Fail(ErrorCode::kUsage, "{:?} is not a daemon's address: write unix:PATH or HOST:PORT", address);
+    Fail(ErrorCode::kUsage, "{:?} is not a daemon's address: write unix:PATH or HOST:PORT",
+         address);
   }
 }
 
 }  // namespace
 
 struct Daemon::Connection {
-  std::string Name() const { return address.empty() ? "the private daemon" : "the daemon at " + address; }
+  Connection() { SilenceGrpcLog(); }
+
+  std::string Name() const {
+    return address.empty() ? "the private daemon" : "the daemon at " + address;
+  }
 
   template <typename Request, typename Reply>
   Reply Call(grpc::Status (v1::Daemon::Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
@@ -102,7 +109,8 @@ Daemon Daemon::Connect(const std::string& address, std::chrono::duration<double>
   const auto start = std::chrono::system_clock::now();
   if (!channel->WaitForConnected(start + std::chrono::seconds(1))) {
     LogInfo("waiting for " + connection->Name());
-    if (!channel->WaitForConnected(start + std::chrono::round<std::chrono::milliseconds>(patience))) {
+    if (!channel->WaitForConnected(start +
+                                   std::chrono::round<std::chrono::milliseconds>(patience))) {
       Fail(ErrorCode::kUnavailable, "{} did not answer within {:g} s: is it running?",
            connection->Name(), patience.count());
     }
@@ -162,7 +170,9 @@ ImportReport Daemon::Import(const CheckpointSource& source, const std::string& n
     if (event.has_report()) {
       report = event.report();
     } else {
-      listener({.step = event.step(), .done_bytes = event.done_bytes(), .total_bytes = event.total_bytes()});
+      listener({.step = event.step(),
+                .done_bytes = event.done_bytes(),
+                .total_bytes = event.total_bytes()});
     }
   }
   CheckGrpcStatus(events->Finish(), connection_->Name());
@@ -177,7 +187,8 @@ OpenedModel Daemon::Open(const std::string& name, const std::vector<std::string>
   return connection_->Open(request, files);
 }
 
-OpenedModel Daemon::OpenSource(const CheckpointSource& source, const std::vector<std::string>& files) const {
+OpenedModel Daemon::OpenSource(const CheckpointSource& source,
+                               const std::vector<std::string>& files) const {
   v1::OpenRequest request;
   Describe(source, *request.mutable_source());
   return connection_->Open(request, files);

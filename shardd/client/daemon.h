@@ -76,7 +76,8 @@ class Daemon {
   // Both return the manifest and those of the small files in `files` that the model has.
   OpenedModel Open(const std::string& name, const std::vector<std::string>& files) const;
   // A folder can then be read in place. A Hub model is only described: no weights are fetched.
-  OpenedModel OpenSource(const CheckpointSource& source, const std::vector<std::string>& files) const;
+  OpenedModel OpenSource(const CheckpointSource& source,
+                         const std::vector<std::string>& files) const;
 
   std::unique_ptr<Channel> OpenChannel(const Digest& model, WindowRequest window) const;
 

@@ -15,7 +15,8 @@ void DaemonFlags::AddTo(CLI::App& command) {
   command.add_option("--store", store_, "Start a private daemon on this store [$SHARDD_STORE]")
       ->type_name("DIR")
       ->excludes(address);
-  command.add_option("--wait", patience_seconds_, "How long to wait for a daemon that is down [60]")
+  command
+      .add_option("--wait", patience_seconds_, "How long to wait for a daemon that is down [60]")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.0, kDay).description(""));
 }

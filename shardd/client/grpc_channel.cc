@@ -17,7 +17,8 @@ namespace {
 
 class GrpcChannel : public Channel {
  public:
-  GrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name, const Digest& model, WindowRequest window)
+  GrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name, const Digest& model,
+              WindowRequest window)
       : daemon_name_(std::move(daemon_name)), stream_(stub.Read(&context_)) {
     stream_->Write(AttachRequest(model, window));
     v1::ReadReply reply;

@@ -1,8 +1,12 @@
 #include "shardd/client/grpc_status.h"
 
+#include <absl/log/globals.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
+
+#include "shardd/base/host.h"
 
 namespace shardd {
 namespace {
@@ -24,6 +28,10 @@ constexpr auto kCodes = std::to_array<Pair>({
 });
 
 }  // namespace
+
+void SilenceGrpcLog() {
+  if (!Environment("GRPC_VERBOSITY")) absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+}
 
 grpc::Status ToGrpcStatus(const Error& error) {
   constexpr size_t kLongestMessage = 2000;  // It travels in a header.

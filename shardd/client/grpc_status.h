@@ -9,6 +9,10 @@
 
 namespace shardd {
 
+// gRPC logs what an Error already says, and every orderly disconnection. This leaves its log to
+// those who set GRPC_VERBOSITY. Call it before any other use of gRPC.
+void SilenceGrpcLog();
+
 grpc::Status ToGrpcStatus(const Error& error);
 
 // Throws the Error behind a status that is not OK. `daemon` names the other end for people.

@@ -15,9 +15,11 @@ struct OwnBytes {
     struct Holder : Leased {
       Arena::Buffer buffer;
     };
-    Arena::Buffer buffer = arena.Allocate(length, kept ? Arena::Pool::kKept : Arena::Pool::kStreamed);
+    Arena::Buffer buffer =
+        arena.Allocate(length, kept ? Arena::Pool::kKept : Arena::Pool::kStreamed);
     const std::span<std::byte> bytes = buffer->Populated().first(length);
-    const Leased leased{.bytes = bytes, .segment = {buffer->segment, &buffer->segment->mapping()}, .kept = kept};
+    const Leased leased{
+        .bytes = bytes, .segment = {buffer->segment, &buffer->segment->mapping()}, .kept = kept};
     return {.lease = std::make_shared<Holder>(leased, std::move(buffer)), .writable = bytes};
   }
 

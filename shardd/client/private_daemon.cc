@@ -15,7 +15,8 @@ namespace {
 
 std::string DaemonProgram() {
   std::error_code ignored;
-  const Path beside = std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("shardd");
+  const Path beside =
+      std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("shardd");
   return is_regular_file(beside, ignored) ? beside.native() : "shardd";
 }
 
@@ -24,7 +25,8 @@ std::string DaemonProgram() {
 PrivateDaemon::PrivateDaemon(const std::optional<Path>& store)
     : PrivateDaemon(store, SocketPair(SOCK_SEQPACKET)) {}
 
-PrivateDaemon::PrivateDaemon(const std::optional<Path>& store, std::pair<Descriptor, Descriptor> lifeline)
+PrivateDaemon::PrivateDaemon(const std::optional<Path>& store,
+                             std::pair<Descriptor, Descriptor> lifeline)
     : lifeline_(std::move(lifeline.first)) {
   std::vector<std::string> words = {DaemonProgram(), "--lifeline=0"};
   if (store) words.push_back("--store=" + store->native());
@@ -37,7 +39,8 @@ PrivateDaemon::PrivateDaemon(const std::optional<Path>& store, std::pair<Descrip
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, lifeline.second.get(), STDIN_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  const int status = posix_spawnp(&child_, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int status =
+      posix_spawnp(&child_, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (status != 0) FailSystem("start", words[0], status);
 }
@@ -48,7 +51,8 @@ PrivateDaemon::~PrivateDaemon() {
 }
 
 Descriptor PrivateDaemon::Connect(std::string_view kind) const {
-  auto [ours, theirs] = SocketPair(kind == kConnectGrpc ? SOCK_STREAM | SOCK_NONBLOCK : SOCK_SEQPACKET);
+  auto [ours, theirs] =
+      SocketPair(kind == kConnectGrpc ? SOCK_STREAM | SOCK_NONBLOCK : SOCK_SEQPACKET);
   if (!lifeline_.Send(kind, &theirs)) Fail(ErrorCode::kUnavailable, "the private daemon has ended");
   return std::move(ours);
 }

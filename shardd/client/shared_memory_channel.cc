@@ -53,7 +53,8 @@ class SharedMemoryChannel : public Channel {
     std::optional<Packet> packet = socket_.Receive();
     if (!packet) Fail(ErrorCode::kUnavailable, "lost the connection to the daemon");
     v1::ReadReply reply;
-    if (!reply.ParseFromString(packet->bytes)) Fail(ErrorCode::kInvalid, "the daemon sent nonsense");
+    if (!reply.ParseFromString(packet->bytes))
+      Fail(ErrorCode::kInvalid, "the daemon sent nonsense");
     ThrowAnyFailure(reply);
     attachment = std::move(packet->attachment);
     return reply;
@@ -71,14 +72,15 @@ class SharedMemoryChannel : public Channel {
     const std::shared_ptr<const Mapping>& segment = segments_.at(lease.segment());
     const uint64_t length = lengths_.at(reply.id());
     lengths_.erase(reply.id());
-    arrived_[reply.id()] = Lease(new Leased{.bytes = segment->bytes().subspan(lease.offset(), length),
-                                            .segment = segment,
-                                            .kept = lease.kept()},
-                                 [this, id = reply.id()](const Leased* leased) {
-                                   delete leased;
-                                   const std::scoped_lock lock(mutex_);
-                                   released_.push_back(id);
-                                 });
+    arrived_[reply.id()] =
+        Lease(new Leased{.bytes = segment->bytes().subspan(lease.offset(), length),
+                         .segment = segment,
+                         .kept = lease.kept()},
+              [this, id = reply.id()](const Leased* leased) {
+                delete leased;
+                const std::scoped_lock lock(mutex_);
+                released_.push_back(id);
+              });
   }
 
   PacketSocket socket_;

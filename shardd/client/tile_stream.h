@@ -37,7 +37,8 @@ class TileStream {
   // Whether the ring has room for the next scheduled tile.
   bool NextFits();
 
-  // Copies ranges, such as the rows of an embedding, end to end into `into`. They overtake the ring.
+  // Copies ranges, such as the rows of an embedding, end to end into `into`. They overtake the
+  // ring.
   void Copy(std::span<const Range> ranges, std::span<std::byte> into);
 
   uint64_t bytes_fetched() const { return bytes_fetched_; }

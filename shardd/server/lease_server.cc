@@ -12,38 +12,51 @@ class LeaseServer::Connection {
  public:
   Connection(PacketSocket socket, RamTier& ram, const ModelFinder& find_model)
       : socket_(std::move(socket)), thread_([this, &ram, &find_model] { Run(ram, find_model); }) {}
-  ~Connection() { socket_.Shutdown(); }
+  ~Connection() { Stop(); }
+
+  // Ends the session, but frees none of the leases, which the client may still be reading.
+  void Stop() {
+    stopped_ = true;
+    socket_.Shutdown();
+    if (thread_.joinable()) thread_.join();
+  }
 
   bool ended() const { return ended_; }
 
  private:
   void Run(RamTier& ram, const ModelFinder& find_model) {
-    {
+    Guard([&] {
       Session session(ram, find_model);
-      const std::jthread sender([&] { Guard([&] { SendAnswers(session); }); });
+      const std::jthread sender([&] {
+        Guard([&] { SendAnswers(session); });
+        socket_.StopSending();
+      });
       Guard([&] { ReceiveRequests(session); });
       session.Close();
-      socket_.Shutdown();
-    }
-    leases_.clear();
+    });
+    socket_.StopSending();
+    socket_.AwaitHangUp();
+    if (!stopped_) leases_.clear();
     ended_ = true;
   }
 
   // One client's trouble must not end the daemon.
   template <typename Work>
-  void Guard(const Work& work) {
+  static void Guard(const Work& work) {
     try {
       work();
     } catch (const std::exception& error) {
       LogWarning(std::format("dropping a client: {}", error.what()));
-      socket_.Shutdown();
     }
   }
 
   void ReceiveRequests(Session& session) {
     while (const std::optional<Packet> packet = socket_.Receive()) {
       v1::ReadRequest request;
-      if (!request.ParseFromString(packet->bytes)) Fail(ErrorCode::kInvalid, "a malformed request");
+      if (!request.ParseFromString(packet->bytes)) {
+        session.End({ErrorCode::kInvalid, "the daemon could not parse a request"});
+        continue;
+      }
       for (const uint64_t id : request.release()) {
         std::unique_lock lock(mutex_);
         const auto released = leases_.extract(id);
@@ -60,7 +73,8 @@ class LeaseServer::Connection {
       if (const auto* lease = std::get_if<RamTier::Lease>(&answer->value)) {
         Describe(**lease, *reply.mutable_lease());
         const std::shared_ptr<const Segment>& segment = (*lease)->segment;
-        if (sent_segments_.emplace(segment->id(), segment).second) attachment = &segment->descriptor();
+        if (sent_segments_.emplace(segment->id(), segment).second)
+          attachment = &segment->descriptor();
         const std::scoped_lock lock(mutex_);
         leases_.emplace(answer->id, *lease);
       }
@@ -84,6 +98,7 @@ class LeaseServer::Connection {
   std::map<uint64_t, std::weak_ptr<const Segment>> sent_segments_;
   std::mutex mutex_;
   std::multimap<uint64_t, RamTier::Lease> leases_;
+  std::atomic<bool> stopped_ = false;
   std::atomic<bool> ended_ = false;
   std::jthread thread_;
 };
@@ -91,7 +106,10 @@ class LeaseServer::Connection {
 LeaseServer::LeaseServer(RamTier& ram, ModelFinder find_model)
     : ram_(ram), find_model_(std::move(find_model)) {}
 
-LeaseServer::~LeaseServer() = default;
+// Were one client's leases freed while another's session ran, its bytes could be overwritten.
+LeaseServer::~LeaseServer() {
+  for (Connection& connection : connections_) connection.Stop();
+}
 
 void LeaseServer::Serve(PacketSocket socket) {
   constexpr size_t kMostConnections = 1024;

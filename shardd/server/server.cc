@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "shardd/base/log.h"
+#include "shardd/client/grpc_status.h"
 #include "shardd/server/lease_server.h"
 #include "shardd/server/service.h"
 
@@ -42,7 +43,8 @@ class GroupOnly {
   mode_t before_ = umask(0117);
 };
 
-// One gRPC server. Each kind of connection has its own, so that rights follow from how one connects.
+// One gRPC server. Each kind of connection has its own, so that rights follow from how one
+// connects.
 struct Endpoint {
   Endpoint(Catalog& catalog, RamTier& ram, ReadMethod read_method, Rights rights,
            const std::optional<std::string>& address)
@@ -50,6 +52,7 @@ struct Endpoint {
     constexpr int kMostThreads = 1024;
     static std::once_flag plugins;
     std::call_once(plugins, [] {
+      SilenceGrpcLog();
       grpc::EnableDefaultHealthCheckService(true);
       grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     });
@@ -77,7 +80,8 @@ struct Endpoint {
 }  // namespace
 
 struct Server::Parts {
-  Parts(const std::optional<Path>& store, std::optional<Path> index_folder, const RamTier::Options& options)
+  Parts(const std::optional<Path>& store, std::optional<Path> index_folder,
+        const RamTier::Options& options)
       : catalog(store, std::move(index_folder)),
         ram(options),
         leases(ram, [this](const Digest& id) { return catalog.Find(id); }) {}
@@ -113,8 +117,9 @@ struct Server::Parts {
 };
 
 Server::Server(const Shared& options, ReadMethod read_method)
-    : parts_(std::make_unique<Parts>(options.store, options.state_folder / "index",
-                                     RamTier::Options{.capacity = options.ram, .method = read_method})) {
+    : parts_(std::make_unique<Parts>(
+          options.store, options.state_folder / "index",
+          RamTier::Options{.capacity = options.ram, .method = read_method})) {
   Parts& parts = *parts_;
   const Path socket = absolute(options.socket);
   parts.claims.push_back(Claim(socket.native() + ".lock", socket));
@@ -133,7 +138,8 @@ Server::Server(const Shared& options, ReadMethod read_method)
                                  "unix:" + socket.native());
   }
   if (options.listen) {
-    parts.endpoints.emplace_back(parts.catalog, parts.ram, read_method, Rights::kRead, options.listen);
+    parts.endpoints.emplace_back(parts.catalog, parts.ram, read_method, Rights::kRead,
+                                 options.listen);
   }
   parts.KeepDoor([&parts, &door = *parts.door] {
     std::optional<PacketSocket> client = door.Accept();
@@ -144,7 +150,8 @@ Server::Server(const Shared& options, ReadMethod read_method)
 }
 
 Server::Server(Private options, ReadMethod read_method)
-    : parts_(std::make_unique<Parts>(options.store, std::nullopt, RamTier::Options{.method = read_method})) {
+    : parts_(std::make_unique<Parts>(options.store, std::nullopt,
+                                     RamTier::Options{.method = read_method})) {
   Parts& parts = *parts_;
   const Endpoint& endpoint = parts.endpoints.emplace_back(parts.catalog, parts.ram, read_method,
                                                           Rights::kReadFolders, std::nullopt);

@@ -28,7 +28,7 @@ class Server {
     std::optional<Path> store;
     Descriptor lifeline;
     // Called on another thread when the parent has gone.
-    void (*orphaned)() = nullptr;
+    void (*orphaned)() = [] {};
   };
 
   Server(const Shared& options, ReadMethod read_method);

@@ -46,9 +46,11 @@ bool SendChunks(ReadStream& stream, uint64_t id, const RamTier::Lease& lease) {
 void SendAnswers(Session& session, ReadStream& stream) {
   while (const std::optional<Session::Answer> answer = session.NextAnswer()) {
     const auto* lease = std::get_if<RamTier::Lease>(&answer->value);
-    const bool sent = lease != nullptr ? SendChunks(stream, answer->id, *lease) : stream.Write(answer->ToReply());
-    if (!sent) return session.Close();
+    const bool sent =
+        lease != nullptr ? SendChunks(stream, answer->id, *lease) : stream.Write(answer->ToReply());
+    if (!sent) break;
   }
+  session.Close();
 }
 
 }  // namespace
@@ -99,8 +101,9 @@ grpc::Status Service::Import(grpc::ServerContext* /*context*/, const v1::ImportR
       if (!events->Write(event)) Fail(ErrorCode::kUnavailable, "the caller has gone");
     };
     const ImportReport report =
-        source.has_folder() ? ImportFolder(catalog_.store(), source.folder(), options)
-                            : ImportFromHub(catalog_.store(), OpenRepository(source.hub()), options);
+        source.has_folder()
+            ? ImportFolder(catalog_.store(), source.folder(), options)
+            : ImportFromHub(catalog_.store(), OpenRepository(source.hub()), options);
     v1::ImportEvent last;
     report.model.ToProto(*last.mutable_report()->mutable_model());
     last.mutable_report()->set_bytes_stored(report.bytes_stored);
@@ -125,11 +128,13 @@ grpc::Status Service::Open(grpc::ServerContext* /*context*/, const v1::OpenReque
     if (request->has_source()) CheckMayUse(source);
     if (source.has_hub()) {
       const Checkpoint checkpoint = Checkpoint::Read(OpenRepository(source.hub()));
-      fill({}, checkpoint.manifest, [&](auto& file) { return checkpoint.small_files.at(file.name); });
+      fill({}, checkpoint.manifest,
+           [&](auto& file) { return checkpoint.small_files.at(file.name); });
       return;
     }
-    const std::shared_ptr<const Model> model =
-        source.has_folder() ? catalog_.OpenFolder(source.folder()) : catalog_.OpenName(request->name());
+    const std::shared_ptr<const Model> model = source.has_folder()
+                                                   ? catalog_.OpenFolder(source.folder())
+                                                   : catalog_.OpenName(request->name());
     fill(model->id(), model->manifest(), [&](auto& file) { return model->ReadSmallFile(file); });
   });
 }

@@ -32,7 +32,8 @@ class Session::State : public std::enable_shared_from_this<State> {
   // Starts the waiting fetches that the window has room for, in order.
   void Dispatch() {
     while (const std::optional<v1::Fetch> fetch = TakeNextThatFits()) {
-      const Range range{.tensor = fetch->tensor(), .offset = fetch->offset(), .length = fetch->length()};
+      const Range range{
+          .tensor = fetch->tensor(), .offset = fetch->offset(), .length = fetch->length()};
       ram_.Acquire(model_, range, fetch->keep(),
                    [self = shared_from_this(), id = fetch->id()](auto lease) {
                      self->Deliver(id, std::move(lease));
@@ -90,7 +91,10 @@ class Session::State : public std::enable_shared_from_this<State> {
   }
 
   void Deliver(uint64_t id, std::expected<RamTier::Lease, Error> outcome) {
-    if (!outcome) return End(id, outcome.error());
+    if (!outcome) {
+      End(id, outcome.error());
+      return;
+    }
     RamTier::Lease lease = std::move(*outcome);
     const RamTier::Leased* leased = lease.get();
     const uint64_t cost = LeaseCost(leased->length);
@@ -143,7 +147,7 @@ Session::Session(RamTier& ram, ModelFinder find_model)
 
 Session::~Session() {
   Close();
-  while (NextAnswer()) {  // Their leases point back at the state.
+  while (state_->answers.Pop()) {  // Their leases point back at the state.
   }
 }
 
@@ -153,7 +157,7 @@ void Session::Handle(const v1::ReadRequest& request) {
     for (const v1::Fetch& fetch : request.fetch()) state_->Enqueue(fetch);
     state_->Dispatch();
   } catch (const std::exception& exception) {
-    state_->End(0, Error::From(exception));
+    End(Error::From(exception));
   }
 }
 
@@ -163,6 +167,8 @@ std::optional<Session::Answer> Session::NextAnswer() {
 }
 
 void Session::Finish() { state_->Finish(); }
+
+void Session::End(const Error& error) { state_->End(0, error); }
 
 void Session::Close() { state_->Close(); }
 

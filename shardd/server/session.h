@@ -43,7 +43,8 @@ class Session {
 
   // Ends the session once the fetches that it has are answered.
   void Finish();
-  // Ends it now.
+  // Ends it now, with a last answer that says why, or with none.
+  void End(const Error& error);
   void Close();
 
  private:

@@ -28,9 +28,10 @@ void ForEachPiece(const File& file, const Tensor& tensor, const Use& use) {
   }
 }
 
-const Store& Created(const Store& store) {
+// Makes the store first, if need be.
+Path TemporaryFolderOf(const Store& store) {
   store.Create();
-  return store;
+  return store.temporary_folder();
 }
 
 // One import. The manifest's tensors start out in the source's files, and are moved into objects
@@ -45,7 +46,7 @@ class Importer {
         manifest_(checkpoint_.manifest),
         checksum_offsets_(ChecksumOffsets(manifest_)),
         progress_("importing", BytesOf(manifest_.tensors), options.listener),
-        checksums_(store.file_system(), Created(store).temporary_folder()) {}
+        checksums_(store.file_system(), TemporaryFolderOf(store)) {}
 
   // Writes one object for each shard that the store lacks.
   void CopyShards() {
@@ -74,7 +75,8 @@ class Importer {
     }
     std::map<Digest, Hasher> layouts;
     for (const Tensor& tensor : manifest_.tensors) {
-      layouts[tensor.object].Add(std::format("{} {}\n", tensor.offset, DigestOf({&tensor, 1}).Hex()));
+      layouts[tensor.object].Add(
+          std::format("{} {}\n", tensor.offset, DigestOf({&tensor, 1}).Hex()));
     }
     std::map<Digest, Digest> objects;
     for (auto& [file, layout] : layouts) {
@@ -105,7 +107,8 @@ class Importer {
  private:
   template <typename Work>
   void ForEachShard(const Work& work) {
-    ForEachInParallel(manifest_.shards.size(), kThreads, [&](size_t i) { work(manifest_.shards[i]); });
+    ForEachInParallel(manifest_.shards.size(), kThreads,
+                      [&](size_t i) { work(manifest_.shards[i]); });
   }
 
   // The content that this import must have, because its name is taken and may not move.
@@ -116,7 +119,8 @@ class Importer {
         return store_.ReadManifest(id).ContentDigest();
       });
     } catch (const Error& error) {
-      Fail(error.code(), "{}; pass --replace to take over the name {}", error.what(), options_.name);
+      Fail(error.code(), "{}; pass --replace to take over the name {}", error.what(),
+           options_.name);
     }
   }
 
@@ -160,7 +164,8 @@ class Importer {
   bool MatchesChecksums(size_t tensor, uint64_t offset, std::span<const std::byte> piece) {
     progress_.Add(0);  // Lets the listener stop the import.
     std::vector<uint64_t> recorded(DivideUp(piece.size(), kBlockBytes));
-    checksums_.file().Read(ChecksumOffset(tensor, offset), std::as_writable_bytes(std::span(recorded)));
+    checksums_.file().Read(ChecksumOffset(tensor, offset),
+                           std::as_writable_bytes(std::span(recorded)));
     return BlockChecksums(piece) == recorded;
   }
 
@@ -185,8 +190,8 @@ class Importer {
     const Digest digest = DigestOf(tensors);
     std::vector<TensorEntry> entries(tensors.begin(), tensors.end());
     const std::string header = LayOutSafetensors(entries);
-    std::vector<Tensor> placed;
-    for (size_t i = 0; i < shard.count; ++i) placed.push_back({entries[i], tensors[i].digest, digest});
+    std::vector<Tensor> placed(shard.count);
+    for (size_t i = 0; i < shard.count; ++i) placed[i] = {entries[i], tensors[i].digest, digest};
 
     // An import that was cut short leaves objects that no manifest, and so no index, knows.
     if (const auto known = options_.find_shard(digest); known && IsIntact(shard, *known)) {
@@ -238,7 +243,7 @@ ImportReport ImportFolder(const Store& store, const Path& folder, const ImportOp
 ImportReport ImportFromHub(const Store& store, const HubRepository& repository,
                            const ImportOptions& options) {
   CheckModelName(options.name);
-  const TemporaryFolder download(store.file_system(), Created(store).temporary_folder());
+  const TemporaryFolder download(store.file_system(), TemporaryFolderOf(store));
   repository.Download(store.file_system(), download.path(), options.listener);
   Importer importer(store, download.path(), options);
   importer.AdoptFiles(repository.Origin());

@@ -20,8 +20,9 @@ struct ImportOptions {
   bool replace = false;
   // Where the store may already keep the shard with this digest. Its bytes are checked before they
   // are relied on. It is called from several threads.
-  std::function<std::optional<std::vector<Tensor>>(const Digest&)> find_shard =
-      [](const Digest&) { return std::nullopt; };
+  std::function<std::optional<std::vector<Tensor>>(const Digest&)> find_shard = [](const Digest&) {
+    return std::nullopt;
+  };
   ProgressListener listener = [](const Progress&) {};
 };
 

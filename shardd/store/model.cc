@@ -54,8 +54,9 @@ class FolderModel : public Model {
     // Hashing the bytes would mean reading them all, so a tensor is known by where they are.
     for (Tensor& tensor : checkpoint_.manifest.tensors) {
       const FileVersion file = folder_.VersionOf(checkpoint_.FileOf(tensor));
-      tensor.digest = Digest::Of(std::format("{} {} {} {} {} {}", file.device, file.inode, file.size,
-                                             file.modified_ns, tensor.offset, tensor.size));
+      tensor.digest =
+          Digest::Of(std::format("{} {} {} {} {} {}", file.device, file.inode, file.size,
+                                 file.modified_ns, tensor.offset, tensor.size));
     }
     id_ = checkpoint_.manifest.ContentDigest();
   }

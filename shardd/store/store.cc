@@ -48,8 +48,9 @@ std::string Store::Id() const {
   if (!text) return "";
   Json description = ParseJsonObject(*text, path.native());
   if (description["format"] != kFormat) {
-    Fail(ErrorCode::kUnsupported, "the store {} has format {}, and this shardd reads {}: upgrade it",
-         root_.native(), description["format"].dump(), kFormat);
+    Fail(ErrorCode::kUnsupported,
+         "the store {} has format {}, and this shardd reads {}: upgrade it", root_.native(),
+         description["format"].dump(), kFormat);
   }
   if (!description["id"].is_string()) Fail(ErrorCode::kInvalid, "{} has no id", path.native());
   return description["id"];
@@ -128,7 +129,8 @@ std::optional<Digest> Store::Resolve(std::string_view name) const {
   const Path path = NamePath(name);
   const std::optional<std::string> line = ReadIfPresent(path);
   if (!line) return std::nullopt;
-  return InContext(path.native(), [&] { return Digest::FromHex(line->substr(0, line->find('\n'))); });
+  return InContext(path.native(),
+                   [&] { return Digest::FromHex(line->substr(0, line->find('\n'))); });
 }
 
 void Store::PutName(std::string_view name, const Digest& id, bool replace) const {

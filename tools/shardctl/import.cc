@@ -16,7 +16,8 @@ struct Flags {
 CheckpointSource ParseSource(const Flags& flags) {
   std::error_code ignored;
   if (std::filesystem::is_directory(flags.source, ignored)) {
-    if (!flags.revision.empty()) Fail(ErrorCode::kUsage, "--revision is for a Hub id, not a folder");
+    if (!flags.revision.empty())
+      Fail(ErrorCode::kUsage, "--revision is for a Hub id, not a folder");
     return canonical(Path(flags.source));
   }
   if (std::filesystem::exists(flags.source, ignored)) {
@@ -24,7 +25,8 @@ CheckpointSource ParseSource(const Flags& flags) {
          flags.source);
   }
   if (!IsHubId(flags.source)) {
-    Fail(ErrorCode::kNotFound, "{} is neither a folder nor a Hub id such as Qwen/Qwen3-8B", flags.source);
+    Fail(ErrorCode::kNotFound, "{} is neither a folder nor a Hub id such as Qwen/Qwen3-8B",
+         flags.source);
   }
   return HubId{.id = flags.source, .revision = flags.revision};
 }
@@ -54,7 +56,8 @@ void Import(const Flags& flags, const CommonFlags& common) {
   const CheckpointSource source = ParseSource(flags);
   const std::string name = flags.name ? *flags.name : DefaultName(source);
   Daemon daemon = common.daemon.Connect();
-  if (std::holds_alternative<Path>(source) && !daemon.is_private()) daemon = PrivateDaemonBeside(daemon);
+  if (std::holds_alternative<Path>(source) && !daemon.is_private())
+    daemon = PrivateDaemonBeside(daemon);
 
   const ImportReport report = daemon.Import(source, name, flags.replace, ShowProgress());
   if (common.json) {

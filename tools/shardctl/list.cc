@@ -24,8 +24,8 @@ void List(const CommonFlags& common) {
   Table table = {{"NAME", "SIZE", "PARAMETERS", "DTYPE", "ORIGIN"}};
   for (const ModelSummary& model : models) {
     if (model.problem.empty()) {
-      table.push_back({model.name, FormatSize(model.bytes), FormatCount(model.parameters), model.dtype,
-                       model.origin});
+      table.push_back({model.name, FormatSize(model.bytes), FormatCount(model.parameters),
+                       model.dtype, model.origin});
     } else {
       table.push_back({model.name, "damaged: " + model.problem});
     }

@@ -15,7 +15,8 @@ struct Flags {
 OrderedJson Describe(const ModelSummary& summary, const Manifest& manifest) {
   OrderedJson json = ToJson(summary);
   for (const SmallFile& file : manifest.files) {
-    json["files"].push_back({{"name", file.name}, {"bytes", file.size}, {"object", file.object.Hex()}});
+    json["files"].push_back(
+        {{"name", file.name}, {"bytes", file.size}, {"object", file.object.Hex()}});
   }
   for (const Shard& shard : manifest.shards) {
     for (const Tensor& tensor : manifest.TensorsOf(shard)) {
@@ -35,7 +36,8 @@ OrderedJson Describe(const ModelSummary& summary, const Manifest& manifest) {
 Table ShardTable(const Manifest& manifest) {
   Table table = {{"SHARD", "TENSORS", "SIZE"}};
   for (const Shard& shard : manifest.shards) {
-    table.push_back({shard.name, std::to_string(shard.count), FormatSize(BytesOf(manifest.TensorsOf(shard)))});
+    table.push_back(
+        {shard.name, std::to_string(shard.count), FormatSize(BytesOf(manifest.TensorsOf(shard)))});
   }
   return table;
 }
@@ -43,7 +45,8 @@ Table ShardTable(const Manifest& manifest) {
 Table TensorTable(const Manifest& manifest) {
   Table table = {{"TENSOR", "DTYPE", "SHAPE", "SIZE"}};
   for (const Tensor& tensor : manifest.tensors) {
-    table.push_back({tensor.name, tensor.dtype, FormatShape(tensor.shape), FormatSize(tensor.size)});
+    table.push_back(
+        {tensor.name, tensor.dtype, FormatShape(tensor.shape), FormatSize(tensor.size)});
   }
   return table;
 }
@@ -56,14 +59,17 @@ void Show(const Flags& flags, const CommonFlags& common) {
     return;
   }
   std::string files;
-  for (const SmallFile& file : model.manifest.files) files += (files.empty() ? "" : " ") + file.name;
-  Print(FormatTable({{"name", summary.name},
-                     {"id", summary.id.Hex()},
-                     {"origin", summary.origin},
-                     {"size", FormatSize(summary.bytes)},
-                     {"parameters", std::format("{} in {}", FormatCount(summary.parameters), summary.dtype)},
-                     {"files", files}}));
-  Print("\n" + FormatTable(flags.tensors ? TensorTable(model.manifest) : ShardTable(model.manifest)));
+  for (const SmallFile& file : model.manifest.files)
+    files += (files.empty() ? "" : " ") + file.name;
+  Print(FormatTable(
+      {{"name", summary.name},
+       {"id", summary.id.Hex()},
+       {"origin", summary.origin},
+       {"size", FormatSize(summary.bytes)},
+       {"parameters", std::format("{} in {}", FormatCount(summary.parameters), summary.dtype)},
+       {"files", files}}));
+  Print("\n" +
+        FormatTable(flags.tensors ? TensorTable(model.manifest) : ShardTable(model.manifest)));
 }
 
 }  // namespace

@@ -28,13 +28,15 @@ void Status(const CommonFlags& common) {
     return;
   }
   Table table = {
-      {"daemon", daemon.is_private() ? "none: each command starts a private one" : daemon.address()},
+      {"daemon",
+       daemon.is_private() ? "none: each command starts a private one" : daemon.address()},
       {"version", status.version},
       {"store", status.store + (status.store_id.empty() ? " (nothing imported yet)" : "")},
       {"reader", status.reader}};
   if (!daemon.is_private()) {
-    table.push_back({"RAM", std::format("{} of {} used, {} leased", FormatSize(status.ram_used),
-                                        FormatSize(status.ram_capacity), FormatSize(status.ram_leased))});
+    table.push_back(
+        {"RAM", std::format("{} of {} used, {} leased", FormatSize(status.ram_used),
+                            FormatSize(status.ram_capacity), FormatSize(status.ram_leased))});
     table.push_back({"clients", std::format("{}, with {} leases", status.clients, status.leases)});
     table.push_back({"served", FormatSize(status.bytes_served)});
     table.push_back({"read", std::format("{} from the store", FormatSize(status.bytes_read))});
@@ -46,7 +48,8 @@ void Status(const CommonFlags& common) {
 
 void DefineStatus(CLI::App& command, const CommonFlags& common) {
   command.description("Show the daemon's store, RAM and clients");
-  AddExamples(command, {"shardctl status", "shardctl status --daemon unix:/run/shardd/shardd.sock --json"});
+  AddExamples(command,
+              {"shardctl status", "shardctl status --daemon unix:/run/shardd/shardd.sock --json"});
   command.callback([&common] { Status(common); });
 }
 

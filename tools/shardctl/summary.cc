@@ -6,8 +6,8 @@ namespace shardd::ctl {
 
 OrderedJson ToJson(const ModelSummary& model) {
   if (!model.problem.empty()) return {{"name", model.name}, {"problem", model.problem}};
-  return {{"name", model.name},   {"id", model.id.Hex()},           {"origin", model.origin},
-          {"bytes", model.bytes}, {"parameters", model.parameters}, {"dtype", model.dtype},
+  return {{"name", model.name},    {"id", model.id.Hex()},           {"origin", model.origin},
+          {"bytes", model.bytes},  {"parameters", model.parameters}, {"dtype", model.dtype},
           {"shards", model.shards}};
 }
 
