@@ -1,0 +1,1 @@
+"""What the tests run, what they run it on, and what they compare it with."""
