@@ -1,0 +1,1 @@
+"""Measures shardd against its peers, as ratios within one interleaved run."""

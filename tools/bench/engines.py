@@ -1,0 +1,146 @@
+"""The commands that run each engine. A peer comes with every setting that could be its fastest."""
+
+import contextlib
+import os
+import random
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import psutil
+
+from . import peers
+from .locations import BIN
+from .measure import Engine, Run
+from .process import own_module, start
+from .table import GIB, format_size
+from .workspace import Model
+
+FLOAT_TYPES = ("bfloat16", "float32")
+PROBE = BIN / "grpc-probe"
+
+
+@dataclass(frozen=True)
+class Work:
+    """A prompt, then decode passes of one token each.
+
+    Every engine is fed the same random tokens. Left to itself, a random model repeats a few, which
+    would flatter any cache.
+    """
+
+    model: Model
+    prompt_tokens: int
+    decode_passes: int = 0
+
+    def flags(self) -> list[str]:
+        vocabulary = range(self.model.shape.vocabulary)
+        draw = random.Random(0)
+        prompt = draw.choices(vocabulary, k=self.prompt_tokens)
+        feed = draw.choices(vocabulary, k=1 + self.decode_passes)  # Prefill gives the first.
+        return ["--tokens", ",".join(map(str, prompt)), "--feed", ",".join(map(str, feed))]
+
+    def seconds_per_token(self, run: Run) -> float:
+        return run.stats["decode_seconds"] / self.decode_passes
+
+
+@dataclass(frozen=True)
+class Daemon:
+    pid: int
+    socket: str
+    port: int
+
+
+@contextlib.contextmanager
+def running_daemon(model: Model) -> Iterator[Daemon]:
+    """A node's daemon, with room for all of the model."""
+    flags = ["--store", model.store(), "--ram", 2 * model.shape.bytes + GIB]
+    with (
+        tempfile.TemporaryDirectory() as state,
+        start([BIN / "shardd", *flags, "--state-dir", state, "--listen", "127.0.0.1:0"]) as child,
+    ):
+        while not (ready := re.search(r"at (unix:.+) and on port (\d+)\n", child.read_log())):
+            if child.process.poll() is not None:
+                raise child.failure("shardd")
+            time.sleep(0.01)
+        yield Daemon(child.process.pid, ready[1], int(ready[2]))
+
+
+def shardd(work: Work, *flags: str, name: str = "shardd", daemon: Daemon | None = None) -> Engine:
+    source = ["--daemon", daemon.socket] if daemon else ["--store", work.model.store()]
+    generate = [BIN / "infer-client", "generate", work.model.shape.name, *source, *work.flags()]
+    options = ["--device", "cpu", "--draft", "none", "--ignore-eos", "--json", *flags]
+    return Engine(name, [*generate, *options], daemon.pid if daemon else None)
+
+
+def peer(name: str, module: str, path: object, work: Work, *flags: object) -> Engine:
+    return Engine(name, peers.command(module, path, *work.flags(), *flags))
+
+
+def llama_cpp(work: Work) -> list[Engine]:
+    logical = len(os.sched_getaffinity(0))
+    physical = min(logical, psutil.cpu_count(logical=False) or logical)
+    return [
+        peer(
+            f"llama.cpp (threads: {threads}, flash attention: {flash})",
+            "run_llama_cpp",
+            work.model.gguf(),
+            work,
+            f"--threads={threads}",
+            f"--flash-attention={flash}",
+        )
+        for threads in sorted({logical, physical})
+        for flash in ("on", "off")
+    ]
+
+
+def transformers(work: Work) -> list[Engine]:
+    folder = work.model.checkpoint()
+    return [
+        peer(f"transformers ({dtype})", "run_transformers", folder, work, "--dtype", dtype)
+        for dtype in FLOAT_TYPES
+    ]
+
+
+def accelerate(work: Work, free_ram: int) -> list[Engine]:
+    """Only in the checkpoint's own type: in fp32, half as many weights would stay in RAM."""
+    return [
+        peer(
+            f"Accelerate (bfloat16, {format_size(ram)} in RAM)",
+            "run_transformers",
+            work.model.checkpoint(),
+            work,
+            "--dtype=bfloat16",
+            f"--ram={ram}",
+            f"--offload={work.model.folder / 'offload'}",
+        )
+        for ram in (int(share * free_ram) for share in (0.3, 0.55, 0.75))
+    ]
+
+
+def airllm(work: Work) -> list[Engine]:
+    folder, split = work.model.checkpoint(), f"--split={work.model.folder / 'airllm'}"
+    return [
+        peer(f"AirLLM ({dtype})", "run_airllm", folder, work, "--dtype", dtype, split)
+        for dtype in FLOAT_TYPES
+    ]
+
+
+def direct_read(model: Model) -> Engine:
+    return Engine("direct read", own_module("direct_read", model.store()))
+
+
+def tiles_over_grpc(model: Model, daemon: Daemon, size: int) -> Engine:
+    command = [PROBE, "tiles", f"127.0.0.1:{daemon.port}", model.shape.name, "--bytes", size]
+    return Engine("shardd", command, daemon.pid)
+
+
+@contextlib.contextmanager
+def bare_grpc(size: int) -> Iterator[Engine]:
+    with start([PROBE, "send"]) as sender:
+        port = sender.stdout.readline()
+        if not port:
+            raise sender.failure(PROBE.name)
+        command = [PROBE, "receive", f"127.0.0.1:{int(port)}", "--bytes", size]
+        yield Engine("bare stream of 1 MiB messages", command, sender.process.pid)
