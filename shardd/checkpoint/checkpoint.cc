@@ -9,6 +9,7 @@
 #include "shardd/base/error.h"
 #include "shardd/base/json.h"
 #include "shardd/base/size.h"
+#include "shardd/base/utf8.h"
 
 namespace shardd {
 namespace {
@@ -102,7 +103,7 @@ void ReadHeaders(const Source& source, Checkpoint& checkpoint) {
   const WeightFiles files = FindWeightFiles(source);
   std::map<std::string, std::string> found_in;
   for (const std::string& file : files.names) {
-    const Digest key = Digest::Of(file);
+    const Digest key = Digest::Of(CheckUtf8(file, "the file name"));
     checkpoint.weight_files[key] = file;
     const auto read = [&](uint64_t at, size_t length) { return source.Read(file, at, length); };
     const uint64_t size = source.Size(file);
@@ -136,8 +137,9 @@ Checkpoint Checkpoint::Read(const Source& source) {
     for (const std::string& name : source.Names()) {
       if (!IsSmallFile(name)) continue;
       const std::string& content = checkpoint.small_files[name] = ReadSmallFile(source, name);
-      checkpoint.manifest.files.push_back(
-          {.name = name, .object = Digest::Of(content), .size = content.size()});
+      checkpoint.manifest.files.push_back({.name = CheckUtf8(name, "the file name"),
+                                           .object = Digest::Of(content),
+                                           .size = content.size()});
     }
     return checkpoint;
   });

@@ -4,11 +4,13 @@
 #include <grpcpp/create_channel_posix.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <ranges>
 
 #include "shardd/base/host.h"
 #include "shardd/base/log.h"
+#include "shardd/base/utf8.h"
 #include "shardd/client/grpc_channel.h"
 #include "shardd/client/grpc_status.h"
 #include "shardd/client/private_daemon.h"
@@ -39,13 +41,21 @@ std::string HubToken() {
   return token;
 }
 
+// The error must not show the token.
+std::string CheckToken(std::string token) {
+  if (std::ranges::any_of(token, [](unsigned char c) { return c > '~'; })) {
+    Fail(ErrorCode::kInvalid, "the Hub token holds a character that is not ASCII");
+  }
+  return token;
+}
+
 void Describe(const CheckpointSource& source, v1::Source& message) {
   if (const auto* hub = std::get_if<HubId>(&source)) {
-    message.mutable_hub()->set_id(hub->id);
-    message.mutable_hub()->set_revision(hub->revision);
-    message.mutable_hub()->set_token(HubToken());
+    message.mutable_hub()->set_id(CheckUtf8(hub->id, "the Hub id"));
+    message.mutable_hub()->set_revision(CheckUtf8(hub->revision, "the revision"));
+    message.mutable_hub()->set_token(CheckToken(HubToken()));
   } else {
-    message.set_folder(canonical(std::get<Path>(source)).native());
+    message.set_folder(CheckUtf8(canonical(std::get<Path>(source)), "the folder"));
   }
 }
 
@@ -161,7 +171,7 @@ ImportReport Daemon::Import(const CheckpointSource& source, const std::string& n
                             const ProgressListener& listener) const {
   v1::ImportRequest request;
   Describe(source, *request.mutable_source());
-  request.set_name(name);
+  request.set_name(CheckUtf8(name, "the name"));
   request.set_replace(replace);
   grpc::ClientContext context;
   const auto events = connection_->stub->Import(&context, request);
@@ -183,7 +193,7 @@ ImportReport Daemon::Import(const CheckpointSource& source, const std::string& n
 
 OpenedModel Daemon::Open(const std::string& name, const std::vector<std::string>& files) const {
   v1::OpenRequest request;
-  request.set_name(name);
+  request.set_name(CheckUtf8(name, "the name"));
   return connection_->Open(request, files);
 }
 

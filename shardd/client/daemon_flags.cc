@@ -9,11 +9,15 @@ namespace shardd {
 
 void DaemonFlags::AddTo(CLI::App& command) {
   constexpr double kDay = 86'400;
+  // An unset variable in a script must not pick the user's own store.
+  const auto not_empty = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
   CLI::Option* address =
       command.add_option("--daemon", address_, "The daemon to use [$SHARDD_ADDRESS]")
-          ->type_name("unix:PATH|HOST:PORT");
+          ->type_name("unix:PATH|HOST:PORT")
+          ->check(not_empty);
   command.add_option("--store", store_, "Start a private daemon on this store [$SHARDD_STORE]")
       ->type_name("DIR")
+      ->check(not_empty)
       ->excludes(address);
   command
       .add_option("--wait", patience_seconds_, "How long to wait for a daemon that is down [60]")

@@ -65,8 +65,8 @@ struct Endpoint {
     if (address) builder.AddListeningPort(*address, grpc::InsecureServerCredentials(), &port);
     server = builder.BuildAndStart();
     if (!server) {
-      Fail(ErrorCode::kUnavailable, "cannot listen on {}: it is in use, or is not this host's",
-           address.value_or(""));
+      Fail(ErrorCode::kUnavailable,
+           "cannot listen on {}: it is in use, malformed or not this host's", address.value_or(""));
     }
     server->GetHealthCheckService()->SetServingStatus(v1::Daemon::service_full_name(), true);
   }

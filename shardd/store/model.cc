@@ -30,14 +30,17 @@ class StoredModel : public Model {
              const File& file) const override {
     const std::vector<uint64_t> actual = BlockChecksums(bytes);
     std::vector<uint64_t> recorded(actual.size());
-    File::Open(store_.PathOf(manifest_.checksums))
-        .Read(checksum_offsets_[tensor] + (offset / kBlockBytes * sizeof(uint64_t)),
-              std::as_writable_bytes(std::span(recorded)));
+    const Path checksums = store_.PathOf(manifest_.checksums);
+    File::Open(checksums).Read(
+        checksum_offsets_[tensor] + (offset / kBlockBytes * sizeof(uint64_t)),
+        std::as_writable_bytes(std::span(recorded)));
     if (const auto bad = std::ranges::mismatch(actual, recorded).in1; bad != actual.end()) {
       Fail(ErrorCode::kCorrupt,
-           "{} fails its checksum in the block at byte {}: import the model again to repair it",
+           "{} fails its checksum in the block at byte {}, as recorded in {}: import the model "
+           "again to repair it",
            file.path().native(),
-           manifest_.tensors[tensor].offset + offset + ((bad - actual.begin()) * kBlockBytes));
+           manifest_.tensors[tensor].offset + offset + ((bad - actual.begin()) * kBlockBytes),
+           checksums.native());
     }
   }
 

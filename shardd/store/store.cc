@@ -5,6 +5,7 @@
 
 #include "shardd/base/error.h"
 #include "shardd/base/json.h"
+#include "shardd/base/utf8.h"
 #include "shardd/format/names.h"
 
 namespace shardd {
@@ -39,6 +40,10 @@ std::string ReadChecked(const Path& path, const Digest& digest) {
 
 Store::Store(const Path& root, FileSystem& file_system)
     : root_(absolute(root).lexically_normal()), file_system_(file_system) {
+  CheckUtf8(root_, "the store");
+  if (std::error_code ignored; exists(root_, ignored) && !is_directory(root_, ignored)) {
+    Fail(ErrorCode::kInvalid, "the store {} is not a folder", root_.native());
+  }
   Id();
 }
 
