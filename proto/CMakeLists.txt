@@ -18,6 +18,9 @@ add_custom_command(
 add_library(shardd_messages STATIC ${messages})
 target_include_directories(shardd_messages SYSTEM PUBLIC ${generated})
 target_link_libraries(shardd_messages PUBLIC protobuf::libprotobuf)
+if(SHARDD_SANITIZER)
+  target_compile_options(shardd_messages PRIVATE -Wno-maybe-uninitialized)  # GCC misreports there.
+endif()
 
 add_library(shardd_stubs STATIC ${stubs})
 target_link_libraries(shardd_stubs PUBLIC shardd_messages gRPC::grpc++)

@@ -1,0 +1,20 @@
+add_layer(shardd_test_support support PUBLIC shardd_store shardd_leases GTest::gtest)
+
+add_tests(store_tests
+  SOURCES base/host_test.cc base/size_test.cc format/manifest_test.cc format/safetensors_test.cc
+          checkpoint/checkpoint_test.cc store/import_test.cc store/import_faults_test.cc
+  LIBRARIES shardd_test_support shardd_cache)
+
+# These link no gRPC, so that ThreadSanitizer can run them.
+add_tests(lease_tests
+  SOURCES base/arena_test.cc cache/ram_tier_test.cc client/tile_stream_test.cc
+          server/lease_server_test.cc
+  LIBRARIES shardd_test_support shardd_sessions)
+
+add_tests(server_tests
+  SOURCES server/server_test.cc
+  LIBRARIES shardd_test_support shardd_client_flags shardd_server)
+add_dependencies(server_tests shardd)  # It is the private daemon.
+
+add_custom_target(shardd_tests)
+add_dependencies(shardd_tests store_tests lease_tests server_tests)
