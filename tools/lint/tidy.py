@@ -49,8 +49,10 @@ def configuration_of(file: Path) -> list[str]:
 
 def run_clang_tidy(files: Sequence[Path], build: Path, jobs: int) -> bool:
     commands = compile_commands(build)
-    if unknown := [str(file.relative_to(ROOT)) for file in files if file not in commands]:
-        raise LintError(f"{build} does not compile {', '.join(unknown)}: run CMake with the tests")
+    for name in (file.relative_to(ROOT) for file in files if file not in commands):
+        if "cuda" not in name.parts:
+            raise LintError(f"{build} does not compile {name}: run `./pixiw run build-tests`")
+        print(f"clang-tidy: skipping {name}, a back end that this build leaves out")
     version = output_of("clang-tidy", "--version")
     started = time.time()
 
@@ -70,5 +72,5 @@ def run_clang_tidy(files: Sequence[Path], build: Path, jobs: int) -> bool:
         return True
 
     with ThreadPoolExecutor(jobs) as pool:
-        results = list(pool.map(check, files))
+        results = list(pool.map(check, [file for file in files if file in commands]))
     return all(results)
