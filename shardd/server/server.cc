@@ -11,7 +11,9 @@
 
 #include <list>
 #include <thread>
+#include <tuple>
 
+#include "proto/health.pb.h"
 #include "shardd/base/log.h"
 #include "shardd/client/grpc_status.h"
 #include "shardd/server/lease_server.h"
@@ -54,6 +56,8 @@ struct Endpoint {
     std::call_once(plugins, [] {
       SilenceGrpcLog();
       grpc::EnableDefaultHealthCheckService(true);
+      // Naming it links it in, where reflection finds it.
+      std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
       grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     });
     grpc::ServerBuilder builder;
