@@ -14,3 +14,22 @@ file(REAL_PATH ${TORCH_ROOT} torch_root)
 add_library(libtorch INTERFACE)
 target_include_directories(libtorch SYSTEM INTERFACE ${torch_root}/include)
 target_link_libraries(libtorch INTERFACE ${torch_root}/lib/libtorch_cpu.so ${torch_root}/lib/libc10.so)
+
+# If that libtorch has CUDA, this also defines `libtorch_cuda`. The runtime is looked for where pip
+# and conda put it beside PyTorch, and then in an installed toolkit.
+if(EXISTS ${torch_root}/lib/libtorch_cuda.so)
+  set(cuda_places ${torch_root}/../nvidia/cu13 ${torch_root}/../nvidia/cuda_runtime
+    ${torch_root}/targets/x86_64-linux ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} /usr/local/cuda)
+  set(search HINTS ${cuda_places} NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+  find_path(CUDA_RUNTIME_HEADERS cuda_runtime_api.h PATH_SUFFIXES include ${search})
+  find_path(CUDA_COMPILER_HEADERS crt/host_defines.h PATH_SUFFIXES include ${search})
+  find_library(CUDA_RUNTIME NAMES libcudart.so.13 libcudart.so.12 NAMES_PER_DIR
+    PATH_SUFFIXES lib lib64 ${search})
+
+  add_library(libtorch_cuda INTERFACE)
+  target_include_directories(libtorch_cuda SYSTEM INTERFACE ${CUDA_RUNTIME_HEADERS} ${CUDA_COMPILER_HEADERS})
+  # Nothing names a symbol of libtorch_cuda: its kernels register themselves when it is loaded.
+  target_link_libraries(libtorch_cuda INTERFACE
+    -Wl,--push-state,--no-as-needed ${torch_root}/lib/libtorch_cuda.so -Wl,--pop-state
+    ${torch_root}/lib/libc10_cuda.so ${CUDA_RUNTIME})
+endif()

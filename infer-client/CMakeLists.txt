@@ -1,15 +1,21 @@
 find_package(hwy CONFIG REQUIRED GLOBAL)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(OpenMP REQUIRED GLOBAL COMPONENTS CXX)
 include(${PROJECT_SOURCE_DIR}/cmake/libtorch.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/text_bridge.cmake)
 
-add_layer(infer_weights weights PUBLIC shardd_leases libtorch)
+add_layer(infer_weights weights PUBLIC shardd_leases libtorch PRIVATE OpenMP::OpenMP_CXX)
 
 add_layer(infer_simd ops/simd PUBLIC infer_weights PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # AVX-512, AVX2 and the baseline. The other sets add nothing that fp32 arithmetic can use.
 target_compile_definitions(infer_simd PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 add_layer(infer_ops ops PUBLIC infer_weights PRIVATE infer_simd)
+if(TARGET libtorch_cuda)
+  target_sources(infer_ops PRIVATE ops/cuda/cuda.cc)
+  target_link_libraries(infer_ops PRIVATE libtorch_cuda)
+else()
+  target_sources(infer_ops PRIVATE ops/cuda/absent.cc)
+endif()
 
 file(GLOB model_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/model
   model/*.cc model/families/*.cc)

@@ -16,6 +16,6 @@ function(add_tests name)
 endfunction()
 
 add_subdirectory(shardd)
-if(SHARDD_INFERENCE AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/infer-client/CMakeLists.txt)
+if(SHARDD_INFERENCE)
   add_subdirectory(infer-client)
 endif()

@@ -4,6 +4,6 @@ add_executable(shardctl shardctl/main.cc)
 target_link_libraries(shardctl PRIVATE shardctl_commands)
 install(TARGETS shardctl)
 
-if(SHARDD_TESTS AND NOT SHARDD_SANITIZER AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/bench/CMakeLists.txt)
+if(SHARDD_TESTS AND NOT SHARDD_SANITIZER)
   add_subdirectory(bench)
 endif()

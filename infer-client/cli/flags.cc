@@ -1,6 +1,7 @@
 #include "infer-client/cli/flags.h"
 
 #include <format>
+#include <map>
 
 #include "shardd/base/log.h"
 
@@ -15,12 +16,23 @@ void ModelFlags::AddTo(CLI::App& command) {
 
 void DeviceFlags::AddTo(CLI::App& command) {
   constexpr int kMostThreads = 1024;
-  AddSizeOption(command, "--memory", memory,
+  AddSizeOption(command, "--memory", limits.memory,
                 "The most for weights, KV cache and activations [most of what is free]");
+  AddSizeOption(command, "--host-memory", limits.host_memory,
+                "The most RAM for this program and a private daemon [most of what is free]");
   command.add_option("--device", options.name, "Where to compute [auto]")
       ->type_name("auto|cpu|cuda[:N]");
   command.add_option("--threads", options.threads, "Threads that compute [one for each core]")
       ->check(Between(1, kMostThreads));
+  command.add_flag("--fp32", options.fp32, "Compute in fp32 on a GPU too");
+  const std::map<std::string, Uploader::Route> routes = {{"auto", Uploader::Route::kAuto},
+                                                         {"direct", Uploader::Route::kDirect},
+                                                         {"bounce", Uploader::Route::kBounce}};
+  command
+      .add_option_function<std::string>(
+          "--uploads", [this, routes](const std::string& name) { options.route = routes.at(name); },
+          "How tiles reach a GPU [auto]")
+      ->check(CLI::IsMember(routes));
   command.add_option("--draft", "How to draft tokens [none]")->check(CLI::IsMember({"none"}));
 }
 

@@ -25,7 +25,7 @@ struct DeviceFlags {
   std::unique_ptr<Device> Open() const;
 
   Device::Options options;
-  std::optional<uint64_t> memory;
+  Limits limits;
 };
 
 // Accepts a number from `least` to `most`. Unlike CLI11's own range, it refuses NaN.

@@ -56,7 +56,7 @@ void Run(const Flags& flags) {
   settings.forced_tokens = feed;
   const Job wanted{.prompt_tokens = std::ssize(prompt.tokens),
                    .new_tokens = feed.empty() ? flags.max_tokens : std::ssize(feed)};
-  const Budget budget(model.network, *device, wanted, flags.device.memory);
+  const Budget budget(model, *device, wanted, flags.device.limits);
   std::optional<Detokenizer> detokenizer;
   if (tokenizer) detokenizer.emplace(*tokenizer, ContextOf(prompt));
   loading.reset();

@@ -21,8 +21,8 @@ void Run(const Flags& flags) {
   const std::unique_ptr<Device> device = flags.device.Open();
   const Model model = flags.model.Open(Model::Need::kWeights);
   const Prompt prompt = flags.prompt.Read(model, model.LoadTokenizer());
-  const Budget budget(model.network, *device, {.prompt_tokens = std::ssize(prompt.tokens)},
-                      flags.device.memory);
+  const Budget budget(model, *device, {.prompt_tokens = std::ssize(prompt.tokens)},
+                      flags.device.limits);
   loading.reset();
 
   const Engine engine{

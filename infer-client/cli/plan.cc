@@ -14,16 +14,24 @@ struct Flags {
   Job job{.prompt_tokens = 256, .new_tokens = 256};
 };
 
-// A pass is as slow as the slower of reading and multiplying, which overlap.
+// A pass takes as long as the slowest of reading, uploading and multiplying, which overlap.
 struct Estimate {
-  Estimate(const Plan& plan, const Device& device, const DaemonStatus& daemon) {
+  Estimate(const Budget& budget, const Device& device, const DaemonStatus& daemon) {
+    const Plan& plan = budget.plan;
+    const auto at = [](uint64_t bytes, double rate) { return static_cast<double>(bytes) / rate; };
     measured = daemon.bytes_read >= kGiB;
     if (measured) read_rate = static_cast<double>(daemon.bytes_read) / daemon.read_seconds;
-    const auto streamed = static_cast<double>(plan.streamed_bytes);
-    const double all = streamed + static_cast<double>(plan.resident_bytes);
-    seconds = std::max(streamed / read_rate, all / device.MeasureMemoryRate());
+    const uint64_t missed = plan.streamed_bytes - budget.host.resident_bytes;
+    read_bytes = missed - std::min(missed, daemon.ram_capacity -
+                                               std::min(daemon.ram_capacity, daemon.ram_leased));
+    seconds = std::max(at(read_bytes, read_rate),
+                       at(plan.streamed_bytes + plan.resident_bytes, device.MeasureMemoryRate()));
+    if (const std::optional<double> rate = device.MeasureUploadRate()) {
+      seconds = std::max(seconds, at(plan.streamed_bytes, *rate));
+    }
   }
 
+  uint64_t read_bytes = 0;  // Those that no RAM holds.
   double read_rate = 2 * kGiB;
   bool measured = false;
   double seconds = 0;
@@ -32,12 +40,11 @@ struct Estimate {
 void Run(const Flags& flags) {
   const std::unique_ptr<Device> device = Device::Open(flags.device.options);
   const Model model = flags.model.Open(Model::Need::kDescription);
-  const Budget budget(model.network, *device, flags.job, flags.device.memory);
+  const Budget budget(model, *device, flags.job, flags.device.limits);
   const Plan& plan = budget.plan;
   const uint64_t least = LeastMemory(budget.demand);
   const uint64_t weights = plan.resident_bytes + plan.streamed_bytes;
-  const uint64_t ring = plan.ring_slots * plan.slot_bytes;
-  const Estimate estimate(plan, *device, model.daemon.Status());
+  const Estimate estimate(budget, *device, model.daemon.Status());
   if (flags.model.json) {
     Print(ToText({{"device", device->id().str()},
                   {"memory", plan.memory},
@@ -46,7 +53,9 @@ void Run(const Flags& flags) {
                   {"resident_bytes", plan.resident_bytes},
                   {"kv_cache_bytes", budget.demand.kv_cache},
                   {"activation_bytes", plan.activation_bytes},
-                  {"ring_bytes", ring},
+                  {"ring_bytes", plan.ring_bytes()},
+                  {"least_host_memory", budget.least_host_memory},
+                  {"host_resident_bytes", budget.host.resident_bytes},
                   {"prompt_passes", plan.prompt_passes},
                   {"bytes_per_token", plan.streamed_bytes},
                   {"seconds_per_token", estimate.seconds}}) +
@@ -64,11 +73,13 @@ void Run(const Flags& flags) {
                                  100 * plan.resident_bytes / weights)},
       {"  KV cache", FormatSize(budget.demand.kv_cache)},
       {"  activations", FormatSize(plan.activation_bytes)},
-      {"  ring", FormatSize(ring)},
+      {"  ring", FormatSize(plan.ring_bytes())},
+      {"least host memory", FormatSizeFlag(budget.least_host_memory)},
       {"prompt passes", std::to_string(plan.prompt_passes)},
       {"each token",
-       std::format("{} streamed, about {:.3g} s at the {} {}/s", FormatSize(plan.streamed_bytes),
-                   estimate.seconds, estimate.measured ? "daemon's" : "assumed",
+       std::format("about {:.3g} s: {} streamed, {} of it from disk at {} {}/s", estimate.seconds,
+                   FormatSize(plan.streamed_bytes), FormatSize(estimate.read_bytes),
+                   estimate.measured ? "the daemon's" : "an assumed",
                    FormatSize(static_cast<uint64_t>(estimate.read_rate)))},
   }));
 }

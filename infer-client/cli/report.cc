@@ -31,12 +31,26 @@ std::string Profile(const Engine& engine, const Stats& stats) {
   for (const Part& part : std::span(parts).subspan(1)) rest -= part.seconds;
   parts.push_back({"the rest", std::max(rest, 0.0), "norms, rotations and bookkeeping"});
 
+  // The host sees uploads only as waits, here and there, so their time is worked out from their
+  // size.
+  std::optional<Part> uploads;
+  if (const std::optional<double> rate = engine.device.MeasureUploadRate()) {
+    const auto bytes = static_cast<double>(stats.bytes_uploaded);
+    uploads = {"uploads, beside those", bytes / *rate,
+               std::format("the link carries {}/s, and more --memory would spare it",
+                           FormatSize(static_cast<uint64_t>(*rate)))};
+    parts.push_back(*uploads);
+  }
+
   Table table;
   for (const Part& part : parts) {
     table.push_back({part.name, std::format("{:8.3f} s", part.seconds),
                      std::format("{:3.0f}%", 100 * part.seconds / (running + stats.load_seconds))});
   }
-  const Part& worst = *std::ranges::max_element(parts, {}, &Part::seconds);
+  constexpr double kBusy = 0.7;
+  const Part& worst = uploads && uploads->seconds > kBusy * running
+                          ? *uploads
+                          : *std::ranges::max_element(parts, {}, &Part::seconds);
   return std::format(
       "{}{} passes; {} resident; {} fetched at {}/s\nbottleneck: {} ({})\n", FormatTable(table),
       stats.passes, FormatSize(plan.resident_bytes), FormatSize(stats.bytes_streamed),
@@ -69,7 +83,8 @@ void Report::Finish(const Engine& engine, const Stats& stats) {
 OrderedJson ToJson(const Stats& stats, const Job& job) {
   return {{"load_seconds", stats.load_seconds},     {"prefill_seconds", stats.prefill_seconds},
           {"decode_seconds", stats.decode_seconds}, {"passes", stats.passes},
-          {"bytes_streamed", stats.bytes_streamed}, {"prompt_tokens", job.prompt_tokens}};
+          {"bytes_streamed", stats.bytes_streamed}, {"bytes_uploaded", stats.bytes_uploaded},
+          {"prompt_tokens", job.prompt_tokens}};
 }
 
 void CheckOutputPath(const Path& path, std::string_view flag) {

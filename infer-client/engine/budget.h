@@ -3,21 +3,35 @@
 #include <cstdint>
 #include <optional>
 
+#include "infer-client/engine/model.h"
 #include "infer-client/model/demand.h"
-#include "infer-client/model/network.h"
 #include "infer-client/ops/device.h"
 
 namespace shardd::infer {
 
-// A job, fitted to a model's context and to a device's memory.
+// Each that is not given is most of what is free.
+struct Limits {
+  std::optional<uint64_t> memory;
+  std::optional<uint64_t> host_memory;
+};
+
+// A job, fitted to a model's context and to the memory of a device and its host.
 struct Budget {
-  // Without `memory` it takes what is free. Fails if the prompt is longer than the context, and
-  // otherwise cuts the new tokens down to what the context has room for.
-  Budget(const Network& network, const Device& device, Job wanted, std::optional<uint64_t> memory);
+  // Fails if the prompt is longer than the context, and otherwise cuts the new tokens down to what
+  // the context has room for. The limits may be those of another machine.
+  Budget(const Model& model, const Device& device, Job wanted, const Limits& limits);
+
+  // Fails, with the limits that would work, if this machine lacks the memory now.
+  void CheckAvailable(const Model& model, const Device& device) const;
 
   Job job;
   Demand demand;
   Plan plan;
+  HostPlan host;                   // Empty for the CPU.
+  uint64_t least_host_memory = 0;  // With the programs themselves.
 };
+
+// What a job takes of `free` memory by default. The rest is for the programs and for other work.
+uint64_t MostOf(uint64_t free);
 
 }  // namespace shardd::infer

@@ -7,6 +7,7 @@
 #include "infer-client/engine/runner.h"
 #include "infer-client/engine/sampler.h"
 #include "infer-client/text/stop_strings.h"
+#include "shardd/base/error.h"
 #include "shardd/base/file_system.h"
 
 namespace shardd::infer {
@@ -14,7 +15,27 @@ namespace {
 
 Runner Load(const Engine& engine) {
   const Timeline::Span span(engine.timeline, Activity::kLoad);
+  engine.budget.CheckAvailable(engine.model, engine.device);
   return {engine.model, engine.device, engine.budget, engine.timeline};
+}
+
+// Loads the model, and calls `job` with it.
+template <typename Work>
+auto WithRunner(const Engine& engine, const Work& job) {
+  const c10::InferenceMode no_gradients;
+  try {
+    Runner runner = Load(engine);
+    return job(runner);
+  } catch (const c10::OutOfMemoryError&) {
+    const Plan& plan = engine.budget.plan;
+    const uint64_t planned = plan.resident_bytes + plan.ring_bytes() + plan.activation_bytes +
+                             engine.budget.demand.kv_cache;
+    const uint64_t fewer = std::min(planned, engine.device.FreeMemory()) * 3 / 4;
+    Fail(ErrorCode::kExhausted,
+         "{} ran out of memory, which other jobs may be using: try --memory {}",
+         engine.device.id().str(),
+         FormatSizeFlag(std::max(fewer, LeastMemory(engine.budget.demand))));
+  }
 }
 
 Stats StatsOf(const Engine& engine, const Runner& runner, double prefill_seconds,
@@ -23,16 +44,12 @@ Stats StatsOf(const Engine& engine, const Runner& runner, double prefill_seconds
           .prefill_seconds = prefill_seconds,
           .decode_seconds = decode_seconds,
           .passes = runner.passes(),
-          .bytes_streamed = runner.bytes_streamed()};
+          .bytes_streamed = runner.bytes_streamed(),
+          .bytes_uploaded = runner.bytes_uploaded()};
 }
 
-}  // namespace
-
-Generation Generate(const Engine& engine, std::span<const Token> prompt, const Settings& settings,
-                    Detokenizer* detokenizer,
-                    const std::function<void(std::optional<Token>, std::string_view)>& show) {
-  const c10::InferenceMode no_gradients;
-  Runner runner = Load(engine);
+Generation Continue(const Engine& engine, Runner& runner, std::span<const Token> prompt,
+                    const Settings& settings, Detokenizer* detokenizer, const Audience& show) {
   Generation result;
   StopStrings stops(settings.stops);
   const auto release = [&](std::optional<Token> token, const std::string& text) {
@@ -66,27 +83,36 @@ Generation Generate(const Engine& engine, std::span<const Token> prompt, const S
   return result;
 }
 
+}  // namespace
+
+Generation Generate(const Engine& engine, std::span<const Token> prompt, const Settings& settings,
+                    Detokenizer* detokenizer, const Audience& show) {
+  return WithRunner(engine, [&](Runner& runner) {
+    return Continue(engine, runner, prompt, settings, detokenizer, show);
+  });
+}
+
 Stats WriteLogits(const Engine& engine, std::span<const Token> prompt, const Path& path) {
   const int64_t vocabulary = engine.model.network.architecture.vocabulary();
   TensorEntry entry{.name = "logits", .dtype = "F32", .shape = {std::ssize(prompt), vocabulary}};
   PendingFile file(FileSystem::Real(), absolute(path).parent_path());
   file.Write(0, LayOutSafetensors({&entry, 1}));
 
-  const c10::InferenceMode no_gradients;
-  Runner runner = Load(engine);
-  const Clock::time_point start = Clock::now();
-  runner.Score(prompt, [&](int64_t first_row, int64_t column, const at::Tensor& piece) {
+  const auto write = [&](int64_t first_row, int64_t column, const at::Tensor& piece) {
     const at::Tensor logits = piece.to(at::kCPU, at::kFloat);
-    CheckFinite(logits);
     const std::span<const float> all(logits.const_data_ptr<float>(), logits.numel());
     for (int64_t row = 0; row < logits.size(0); ++row) {
       file.Write(entry.offset + ((((first_row + row) * vocabulary) + column) * sizeof(float)),
                  std::as_bytes(all.subspan(row * logits.size(1), logits.size(1))));
     }
+  };
+  const Stats stats = WithRunner(engine, [&](Runner& runner) {
+    const Clock::time_point start = Clock::now();
+    runner.Score(prompt, write);
+    return StatsOf(engine, runner, SecondsSince(start), 0);
   });
-  const double seconds = SecondsSince(start);
   file.Publish(path);
-  return StatsOf(engine, runner, seconds, 0);
+  return stats;
 }
 
 }  // namespace shardd::infer

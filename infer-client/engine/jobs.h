@@ -28,7 +28,8 @@ struct Stats {
   double prefill_seconds = 0;  // It includes the first reading of the resident tiles.
   double decode_seconds = 0;
   int64_t passes = 0;
-  uint64_t bytes_streamed = 0;
+  uint64_t bytes_streamed = 0;  // From the daemon.
+  uint64_t bytes_uploaded = 0;  // From the host to a GPU.
 };
 
 struct Generation {
@@ -40,11 +41,12 @@ struct Generation {
   Stats stats;
 };
 
-// Continues `prompt`. `show` is given each token with the text that it releases, and then, with no
-// token, the text that was still held back. Without a detokenizer there is no text.
+// Is given each token with the text that it releases, and then, with no token, what was held back.
+using Audience = std::function<void(std::optional<Token>, std::string_view)>;
+
+// Continues `prompt`. Without a detokenizer there is no text.
 Generation Generate(const Engine& engine, std::span<const Token> prompt, const Settings& settings,
-                    Detokenizer* detokenizer,
-                    const std::function<void(std::optional<Token>, std::string_view)>& show);
+                    Detokenizer* detokenizer, const Audience& show);
 
 // Writes a safetensors file with one fp32 tensor, `logits`, of shape [positions, vocabulary].
 // The file appears whole or not at all.

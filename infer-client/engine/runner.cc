@@ -1,6 +1,9 @@
 #include "infer-client/engine/runner.h"
 
+#include <cmath>
 #include <ranges>
+
+#include "shardd/base/error.h"
 
 namespace shardd::infer {
 
@@ -13,7 +16,7 @@ Runner::Runner(const Model& model, const Device& device, const Budget& budget, T
                    [&](WindowRequest window) {
                      return model.daemon.OpenChannel(model.opened.id, window);
                    },
-                   model.network.inventory.tiles(), budget.plan),
+                   model.network.inventory.tiles(), budget.plan, budget.host),
                device.id(), timeline),
       forward_(model.network.architecture, weights_, *kernels_, timeline, device.id(),
                budget.job.positions(), budget.plan.rows_per_step) {
@@ -28,7 +31,9 @@ at::Tensor Runner::Predict(std::span<const Token> tokens) {
     forward_.Absorb(tokens.first(rows), length_);
   }
   const Timeline::Span span = BeginPass();
-  return forward_.Predict(tokens, length_);
+  at::Tensor logits = forward_.Predict(tokens, length_);
+  CheckFinite(logits);
+  return logits;
 }
 
 void Runner::Score(std::span<const Token> prompt, const Operations::PieceSink& sink) {
@@ -36,10 +41,20 @@ void Runner::Score(std::span<const Token> prompt, const Operations::PieceSink& s
     const Timeline::Span span = BeginPass();
     forward_.Score(tokens, std::ssize(prompt),
                    [&](int64_t row, int64_t column, const at::Tensor& piece) {
+                     CheckFinite(piece);
                      sink(length_ + row, column, piece);
                    });
     length_ += std::ssize(tokens);
   }
+}
+
+// A device that works behind the host catches up here.
+void Runner::CheckFinite(const at::Tensor& logits) {
+  const Timeline::Span span(timeline_, Activity::kProduct, "the end of the pass");
+  if (std::isfinite(logits.sum(at::kFloat).item<float>())) return;
+  Fail(ErrorCode::kInvalid, "the logits are not finite: {}",
+       kernels_->type() == at::kHalf ? "fp16 has probably overflowed, which --fp32 would prevent"
+                                     : "the weights probably hold NaN or infinity");
 }
 
 Timeline::Span Runner::BeginPass() {

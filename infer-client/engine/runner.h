@@ -11,6 +11,7 @@
 namespace shardd::infer {
 
 // Divides one job into passes, and keeps the reading of weights a pass ahead of the arithmetic.
+// It fails rather than give a logit that is not finite.
 class Runner {
  public:
   // All that is passed by reference must outlive it.
@@ -23,11 +24,13 @@ class Runner {
 
   int64_t passes() const { return passes_; }
   uint64_t bytes_streamed() const { return weights_.bytes_fetched(); }
+  uint64_t bytes_uploaded() const { return weights_.bytes_uploaded(); }
 
  private:
   // Counts a pass, and announces the one after it.
   Timeline::Span BeginPass();
   void Announce(int64_t pass);
+  void CheckFinite(const at::Tensor& logits);
 
   const Budget& budget_;
   Timeline& timeline_;

@@ -10,7 +10,6 @@
 #include <cmath>
 
 #include "shardd/base/checksum.h"
-#include "shardd/base/error.h"
 
 namespace shardd::infer {
 namespace {
@@ -68,15 +67,7 @@ Candidates Shortlist(const at::Tensor& chances, const Sampling& sampling) {
 
 }  // namespace
 
-void CheckFinite(const at::Tensor& logits) {
-  if (!std::isfinite(logits.sum(at::kFloat).item<float>())) {
-    Fail(ErrorCode::kInvalid,
-         "the logits are not finite: the weights hold NaN or infinity, or a product overflowed");
-  }
-}
-
 Token Sample(const at::Tensor& logits, std::span<const Token> sequence, const Sampling& sampling) {
-  CheckFinite(logits);
   if (sampling.repetition_penalty != 1)
     PenaliseRepeats(logits, sequence, sampling.repetition_penalty);
   if (sampling.temperature < std::numeric_limits<float>::min()) return Likeliest(logits);

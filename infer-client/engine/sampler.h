@@ -8,9 +8,6 @@
 
 namespace shardd::infer {
 
-// Fails if any logit is infinite or not a number.
-void CheckFinite(const at::Tensor& logits);
-
 // Chooses the token that follows `sequence`, on the device that has the logits. Its noise depends
 // only on the seed and on the length of the sequence. It may change `logits`.
 Token Sample(const at::Tensor& logits, std::span<const Token> sequence, const Sampling& sampling);

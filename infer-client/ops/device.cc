@@ -3,60 +3,73 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/ones.h>
 
-#include "infer-client/ops/kernels.h"
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+
+#include "infer-client/ops/devices.h"
 #include "shardd/base/error.h"
-#include "shardd/base/host.h"
 #include "shardd/base/timeline.h"
+#include "shardd/format/tiles.h"
 
 namespace shardd::infer {
 namespace {
 
-class Cpu : public Device {
- public:
-  c10::Device id() const override { return c10::kCPU; }
+// Runs `work` once to warm it up, and once to time it.
+template <typename Work>
+double RateOf(uint64_t bytes, const Work& work) {
+  work();
+  const Clock::time_point start = Clock::now();
+  work();
+  return static_cast<double>(bytes) / SecondsSince(start);
+}
 
-  std::string Describe() const override {
-    return std::format("cpu, {} threads", at::get_num_threads());
+int ParseCudaIndex(std::string_view name) {
+  if (name == "cuda") return 0;
+  constexpr std::string_view kPrefix = "cuda:";
+  if (uint16_t index = 0; name.starts_with(kPrefix)) {
+    const auto [end, status] = std::from_chars(name.begin() + kPrefix.size(), name.end(), index);
+    if (status == std::errc() && end == name.end()) return index;
   }
-
-  // The rest is for the programs themselves, and for the machine's other work.
-  uint64_t FreeMemory() const override {
-    const uint64_t available = AvailableMemory();
-    return available - std::min(available, (64 * kMiB) + (available / 16));
-  }
-
-  FloatType ComputeType(FloatType /*weights*/) const override { return FloatType::kFloat32; }
-
-  std::unique_ptr<Kernels> MakeKernels(FloatType /*weights*/) const override {
-    return MakeCpuKernels();
-  }
-
-  std::unique_ptr<TileFeed> OpenFeed(const ChannelOpener& open, std::span<const Rows> tiles,
-                                     const Plan& plan) const override {
-    return OpenHostFeed(open, tiles, plan);
-  }
-};
+  Fail(ErrorCode::kUsage, "--device takes auto, cpu, cuda or cuda:N, not {:?}", name);
+}
 
 }  // namespace
-
-double Device::MeasureMemoryRate() const {
-  constexpr int64_t kBytes = 128 * kMiB;  // More than a cache holds.
-  const at::Tensor block = at::ones({kBytes / 4}, at::device(id()).dtype(at::kFloat));
-  block.sum().item<float>();
-  const Clock::time_point start = Clock::now();
-  block.sum().item<float>();
-  return kBytes / SecondsSince(start);
-}
 
 std::unique_ptr<Device> Device::Open(const Options& options) {
   // It also makes OpenMP, on which our kernels run, agree with ATen.
   at::set_num_threads(options.threads.value_or(at::get_num_threads()));
-  if (options.name == "auto" || options.name == "cpu") return std::make_unique<Cpu>();
-  if (options.name != "cuda" && !options.name.starts_with("cuda:")) {
-    Fail(ErrorCode::kUsage, "--device takes auto, cpu, cuda or cuda:N, not {:?}", options.name);
-  }
-  Fail(ErrorCode::kUnavailable, "there is no device {}: this infer-client was built without CUDA",
-       options.name);
+  if (options.name == "cpu") return OpenCpu();
+  if (options.name == "emulated") return OpenEmulated(options);
+  if (options.name != "auto") return OpenCuda(ParseCudaIndex(options.name), options);
+  std::unique_ptr<Device> gpu = OpenCuda(std::nullopt, options);
+  return gpu ? std::move(gpu) : OpenCpu();
+}
+
+bool ShowsGpu() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
+  if (visible != nullptr && (*visible == '\0' || *visible == '-')) return false;
+  std::error_code ignored;
+  return std::filesystem::exists("/dev/nvidiactl", ignored);
+}
+
+double Device::MeasureMemoryRate() const {
+  constexpr int64_t kBytes = 128 * kMiB;  // More than a cache holds.
+  const at::Tensor block = at::ones({kBytes / 4}, at::device(id()).dtype(at::kFloat));
+  return RateOf(kBytes, [&] { block.sum().item<float>(); });
+}
+
+std::optional<double> Device::MeasureUploadRate() const {
+  constexpr int kTiles = 16;
+  if (link() == nullptr) return std::nullopt;
+  const std::shared_ptr<std::byte> from = link()->AllocatePinned(kTileBytes);
+  const std::shared_ptr<std::byte> to = link()->AllocateOnDevice(kTileBytes);
+  std::memset(from.get(), 1, kTileBytes);
+  return RateOf(kTiles * kTileBytes, [&] {
+    for (int i = 0; i < kTiles; ++i) link()->Upload({from.get(), kTileBytes}, to.get(), nullptr);
+    link()->Drain();
+  });
 }
 
 }  // namespace shardd::infer

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "infer-client/weights/tile_feed.h"
+#include "infer-client/weights/uploader.h"
 
 namespace shardd::infer {
 
@@ -18,8 +19,10 @@ class Kernels;
 class Device {
  public:
   struct Options {
-    std::string name = "auto";  // Or cpu, cuda or cuda:N.
+    std::string name = "auto";  // Or cpu, cuda, cuda:N or emulated.
     std::optional<int> threads;
+    bool fp32 = false;  // The CPU computes in fp32 in any case.
+    Uploader::Route route = Uploader::Route::kAuto;
   };
 
   static std::unique_ptr<Device> Open(const Options& options);
@@ -29,16 +32,22 @@ class Device {
   virtual c10::Device id() const = 0;
   // For people.
   virtual std::string Describe() const = 0;
-  // What a job may take if it is given no budget.
+  // The way to a device that has memory of its own. It is null for the CPU.
+  virtual Link* link() const = 0;
+
   virtual uint64_t FreeMemory() const = 0;
-  // The bytes a second at which it reads its own memory, from a test that takes milliseconds.
-  double MeasureMemoryRate() const;
+  // What its kernels take for themselves, whatever the job.
+  virtual uint64_t WorkspaceBytes() const = 0;
   // The type of the activations inside a block, for weights of this type.
   virtual FloatType ComputeType(FloatType weights) const = 0;
 
   virtual std::unique_ptr<Kernels> MakeKernels(FloatType weights) const = 0;
   virtual std::unique_ptr<TileFeed> OpenFeed(const ChannelOpener& open, std::span<const Rows> tiles,
-                                             const Plan& plan) const = 0;
+                                             const Plan& plan, const HostPlan& host) const = 0;
+
+  // In bytes a second, from tests that take milliseconds: reading its own memory, and uploading.
+  double MeasureMemoryRate() const;
+  std::optional<double> MeasureUploadRate() const;
 };
 
 }  // namespace shardd::infer

@@ -37,5 +37,7 @@ class Kernels {
 
 // Highway kernels, in fp32 whatever the weights' type.
 std::unique_ptr<Kernels> MakeCpuKernels();
+// ATen's operations, on any device. Products run in `type`, and norms and rotations in fp32.
+std::unique_ptr<Kernels> MakeAtenKernels(at::Device device, at::ScalarType type);
 
 }  // namespace shardd::infer

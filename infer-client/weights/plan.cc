@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <tuple>
 
 #include "shardd/base/error.h"
@@ -19,6 +20,27 @@ uint64_t RoomFor(std::span<const uint64_t> tiles) {
   uint64_t room = 0;
   for (const uint64_t tile : tiles) room += RoomFor(tile);
   return room;
+}
+
+// Picks tiles that fit in `room`, spread evenly so that the reading of the others never pauses.
+std::vector<bool> SpreadEvenly(std::span<const uint64_t> tiles, uint64_t room) {
+  const auto share = static_cast<double>(room) / static_cast<double>(RoomFor(tiles));
+  std::vector<bool> picked;
+  uint64_t seen = 0;
+  uint64_t taken = 0;
+  for (const uint64_t tile : tiles) {
+    seen += RoomFor(tile);
+    picked.push_back(static_cast<double>(taken + RoomFor(tile)) <=
+                     share * static_cast<double>(seen));
+    if (picked.back()) taken += RoomFor(tile);
+  }
+  return picked;
+}
+
+// How many of the spare slots go to the ring. They keep a disk's queue full, and ride out its
+// pauses.
+size_t DeeperRing(size_t spare) {
+  return std::min(std::clamp<size_t>(spare / 32, 6, 30), spare / 2);
 }
 
 // One way to take the prompt through the model.
@@ -93,10 +115,8 @@ class Planner {
               .slot_bytes = slot_};
     uint64_t room = all_tiles_;
     if (!route.all_resident) {
-      // A deeper ring keeps a disk's queue full, and rides out its pauses.
       const uint64_t spare = memory - Cost(route, rows);
-      const size_t deeper =
-          std::min(std::clamp<size_t>(spare / slot_ / 32, 6, 30), spare / slot_ / 2);
+      const size_t deeper = DeeperRing(spare / slot_);
       plan.ring_slots = plan.least_ring_slots + deeper;
       room = spare - (deeper * slot_);
     }
@@ -128,18 +148,25 @@ Plan Plan::For(const Demand& demand, uint64_t memory) {
 
 uint64_t LeastMemory(const Demand& demand) { return Planner(demand).Least(); }
 
-std::vector<bool> SpreadEvenly(std::span<const uint64_t> tiles, uint64_t room) {
-  const auto share = static_cast<double>(room) / static_cast<double>(RoomFor(tiles));
-  std::vector<bool> picked;
-  uint64_t seen = 0;
-  uint64_t taken = 0;
-  for (const uint64_t tile : tiles) {
-    seen += RoomFor(tile);
-    picked.push_back(static_cast<double>(taken + RoomFor(tile)) <=
-                     share * static_cast<double>(seen));
-    if (picked.back()) taken += RoomFor(tile);
+uint64_t HostPlan::LeastRoom(const Demand& demand) {
+  return (kLeastSlots * RoomFor(std::ranges::max(demand.tiles))) + TileStream::kCopyWindow;
+}
+
+HostPlan HostPlan::For(const Demand& demand, const Plan& plan, uint64_t room, bool keeps_tiles) {
+  const uint64_t spare = room - std::min(room, LeastRoom(demand));
+  const size_t deeper = DeeperRing(spare / plan.slot_bytes);
+  std::vector<uint64_t> streamed;
+  for (size_t tile = 0; tile < demand.tiles.size(); ++tile) {
+    if (!plan.resident[tile]) streamed.push_back(demand.tiles[tile]);
   }
-  return picked;
+  const std::vector<bool> kept =
+      SpreadEvenly(streamed, keeps_tiles ? spare - (deeper * plan.slot_bytes) : 0);
+  HostPlan host{.ring_slots = kLeastSlots + deeper};
+  for (size_t tile = 0, next = 0; tile < demand.tiles.size(); ++tile) {
+    host.resident.push_back(!plan.resident[tile] && kept[next++]);
+    if (host.resident.back()) host.resident_bytes += demand.tiles[tile];
+  }
+  return host;
 }
 
 }  // namespace shardd::infer

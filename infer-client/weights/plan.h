@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 namespace shardd::infer {
@@ -27,6 +26,8 @@ struct Plan {
   // Fails, with the least that would work, if `memory` is too small.
   static Plan For(const Demand& demand, uint64_t memory);
 
+  uint64_t ring_bytes() const { return ring_slots * slot_bytes; }
+
   uint64_t memory = 0;
   // The prompt crosses the weights once for each pass.
   int64_t prompt_passes = 0;
@@ -47,7 +48,15 @@ struct Plan {
 
 uint64_t LeastMemory(const Demand& demand);
 
-// Picks tiles that fit in `room`, spread evenly so that the reading of the others never pauses.
-std::vector<bool> SpreadEvenly(std::span<const uint64_t> tiles, uint64_t room);
+// For a device with memory of its own: how the host's RAM holds the tiles on their way there.
+struct HostPlan {
+  // With `keeps_tiles`, what `room` has left after the ring holds tiles that the device does not.
+  static HostPlan For(const Demand& demand, const Plan& plan, uint64_t room, bool keeps_tiles);
+  static uint64_t LeastRoom(const Demand& demand);
+
+  size_t ring_slots = 0;
+  std::vector<bool> resident;  // By tile.
+  uint64_t resident_bytes = 0;
+};
 
 }  // namespace shardd::infer

@@ -17,6 +17,7 @@ class HostFeed : public TileFeed {
   }
 
   TileStream& stream() override { return *stream_; }
+  uint64_t bytes_uploaded() const override { return 0; }
 
  private:
   std::unique_ptr<TileStream> stream_;

@@ -26,6 +26,7 @@ class TileFeed {
 
   // What it draws from, for the small reads that are not tiles.
   virtual TileStream& stream() = 0;
+  virtual uint64_t bytes_uploaded() const = 0;
 };
 
 using ChannelOpener = std::function<std::unique_ptr<Channel>(WindowRequest)>;

@@ -51,6 +51,7 @@ class Weights {
   at::Tensor Gather(const Rows& table, std::span<const uint32_t> rows);
 
   uint64_t bytes_fetched() const { return feed_->stream().bytes_fetched(); }
+  uint64_t bytes_uploaded() const { return feed_->bytes_uploaded(); }
 
  private:
   at::Tensor Copy(std::span<const Range> ranges);

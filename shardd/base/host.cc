@@ -63,6 +63,8 @@ Path UserFolder(const char* variable, const Path& fallback) {
   Fail(ErrorCode::kNotFound, "neither {} nor HOME is set", variable);
 }
 
+uint64_t OwnMemory() { return NumberIn("/proc/self/status", "RssAnon:").value_or(0) * kKiB; }
+
 uint64_t AvailableMemory(const Path& root) {
   const std::optional<uint64_t> kibibytes = NumberIn(root / "proc/meminfo", "MemAvailable:");
   if (!kibibytes) Fail(ErrorCode::kNotFound, "/proc/meminfo does not say how much RAM is free");

@@ -19,4 +19,7 @@ Path UserFolder(const char* variable, const Path& fallback);
 // cgroup around it. Tests point `root` at a made-up /proc and /sys.
 uint64_t AvailableMemory(const Path& root = "/");
 
+// The RAM that this process has taken for itself, leaving out files and shared memory.
+uint64_t OwnMemory();
+
 }  // namespace shardd

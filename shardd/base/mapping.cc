@@ -20,7 +20,8 @@ Mapping::Mapping(size_t size) : start_(nullptr, Unmap{size}) {
   munmap(start_.get() + pages, kHugePageBytes - before);
 }
 
-bool Mapping::TryToBack(int protection, int flags, int descriptor) const {
+bool Mapping::TryToBack(int protection, int flags, int descriptor) {
+  shared_ = (flags & MAP_SHARED) != 0;
   return mmap(start_.get(), bytes().size(), protection, flags | MAP_FIXED, descriptor, 0) !=
          MAP_FAILED;
 }

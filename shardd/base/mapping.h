@@ -20,6 +20,8 @@ class Mapping {
   static Mapping ReadOnly(const Descriptor& memory, size_t size);
 
   std::span<std::byte> bytes() const { return {start_.get(), start_.get_deleter().size}; }
+  // Whether its pages are the very ones that other mappings of the same memory have.
+  bool is_shared() const { return shared_; }
 
  private:
   struct Unmap {
@@ -29,9 +31,10 @@ class Mapping {
 
   // Reserves addresses, with nothing behind them yet.
   explicit Mapping(size_t size);
-  bool TryToBack(int protection, int flags, int descriptor) const;
+  bool TryToBack(int protection, int flags, int descriptor);
 
   std::unique_ptr<std::byte, Unmap> start_;
+  bool shared_ = false;
 };
 
 }  // namespace shardd

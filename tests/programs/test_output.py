@@ -8,7 +8,8 @@ from .harness import vocabularies
 from .harness.checkpoints import Recipe, update_json
 from .harness.vocabularies import EVERY_SCRIPT, SPECIAL, encode
 
-PROMPT = [1, 7]
+# BOS alone, so that the text starts with what is fed.
+PROMPT = [1]
 EOS, TURN, END = (SPECIAL.index(token) for token in ("</s>", "<|turn|>", "<|end|>"))
 
 
@@ -37,6 +38,11 @@ def test_no_write_breaks_a_character(programs, model):
 def test_text_is_written_as_it_comes(programs, model):
     text = vocabularies.SCRIPTS["latin"]
     assert len(programs.stream(model, tokens=PROMPT, feed=encode(model, text))) >= len(text.split())
+
+
+def test_a_raw_prompt_runs_on_into_its_continuation(programs, model):
+    prompt, whole = encode(model, "wait"), encode(model, "wait at the")
+    assert programs.generate(model, tokens=prompt, feed=whole[len(prompt) :])["text"] == " at the"
 
 
 def test_a_character_left_unfinished_is_replaced(programs, model):

@@ -6,18 +6,18 @@ import transformers
 TOLERANCE = 1e-4
 
 
-def load(folder):
+def load(folder, dtype=torch.float32):
     """Each call loads afresh, since dynamic RoPE remembers the longest sequence it has seen."""
     model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
+        folder, dtype=dtype, output_loading_info=True
     )
     assert not any(report.values()), report
     return model
 
 
 @torch.inference_mode()
-def logits(folder, tokens):
-    return load(folder)(torch.tensor([tokens]), use_cache=False).logits[0]
+def logits(folder, tokens, dtype=torch.float32):
+    return load(folder, dtype)(torch.tensor([tokens]), use_cache=False).logits[0].float()
 
 
 @torch.inference_mode()
