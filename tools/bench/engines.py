@@ -1,6 +1,7 @@
 """The commands that run each engine. A peer comes with every setting that could be its fastest."""
 
 import contextlib
+import json
 import os
 import random
 import re
@@ -14,12 +15,20 @@ import psutil
 from . import peers
 from .locations import BIN
 from .measure import Engine, Run
-from .process import own_module, start
+from .process import Command, own_module, run_to_end, start
 from .table import GIB, format_size
 from .workspace import Model
 
 FLOAT_TYPES = ("bfloat16", "float32")
 PROBE = BIN / "grpc-probe"
+
+
+def listed(ids: list[int]) -> str:
+    return ",".join(map(str, ids))
+
+
+def torch_device(device: str) -> str:
+    return "cpu" if device == "emulated" else device
 
 
 @dataclass(frozen=True)
@@ -33,13 +42,22 @@ class Work:
     model: Model
     prompt_tokens: int
     decode_passes: int = 0
+    device: str = "cpu"  # As infer-client names it.
 
-    def flags(self) -> list[str]:
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+    def ids(self) -> tuple[list[int], list[int]]:
         vocabulary = range(self.model.shape.vocabulary)
         draw = random.Random(0)
         prompt = draw.choices(vocabulary, k=self.prompt_tokens)
         feed = draw.choices(vocabulary, k=1 + self.decode_passes)  # Prefill gives the first.
-        return ["--tokens", ",".join(map(str, prompt)), "--feed", ",".join(map(str, feed))]
+        return prompt, feed
+
+    def flags(self) -> list[str]:
+        prompt, feed = self.ids()
+        return ["--tokens", listed(prompt), "--feed", listed(feed)]
 
     def seconds_per_token(self, run: Run) -> float:
         return run.stats["decode_seconds"] / self.decode_passes
@@ -68,14 +86,26 @@ def running_daemon(model: Model) -> Iterator[Daemon]:
 
 
 def shardd(work: Work, *flags: str, name: str = "shardd", daemon: Daemon | None = None) -> Engine:
-    source = ["--daemon", daemon.socket] if daemon else ["--store", work.model.store()]
-    generate = [BIN / "infer-client", "generate", work.model.shape.name, *source, *work.flags()]
-    options = ["--device", "cpu", "--draft", "none", "--ignore-eos", "--json", *flags]
-    return Engine(name, [*generate, *options], daemon.pid if daemon else None)
+    source: Command
+    if daemon:
+        source = [work.model.shape.name, "--daemon", daemon.socket]
+    elif work.device == "cpu":
+        source = [work.model.shape.name, "--store", work.model.store()]
+    else:  # A GPU's weights come from the host's RAM, so an import would only cost time.
+        source = [work.model.checkpoint()]
+    options = ["--device", work.device, "--draft", "none", "--ignore-eos", "--json", *flags]
+    command = [BIN / "infer-client", "generate", *source, *work.flags(), *options]
+    return Engine(name, command, daemon.pid if daemon else None, work.on_gpu)
+
+
+def least_memory(work: Work) -> int:
+    plan = [BIN / "infer-client", "plan", work.model.checkpoint(), "--device", work.device]
+    return int(json.loads(run_to_end([*plan, "--json"]))["least_memory"])
 
 
 def peer(name: str, module: str, path: object, work: Work, *flags: object) -> Engine:
-    return Engine(name, peers.command(module, path, *work.flags(), *flags))
+    options = [*work.flags(), "--device", torch_device(work.device), *flags]
+    return Engine(name, peers.command(module, path, *options), gpu=work.on_gpu)
 
 
 def llama_cpp(work: Work) -> list[Engine]:
@@ -119,16 +149,28 @@ def accelerate(work: Work, free_ram: int) -> list[Engine]:
     ]
 
 
+def accelerate_on_gpu(work: Work, vram: int) -> list[Engine]:
+    """All of its VRAM may go to weights, and all of the rest stay in RAM."""
+    memory = [f"--vram={vram}", f"--ram={2 * work.model.shape.bytes}", "--dtype=bfloat16"]
+    return [
+        peer("Accelerate (bfloat16)", "run_transformers", work.model.checkpoint(), work, *memory)
+    ]
+
+
 def airllm(work: Work) -> list[Engine]:
     folder, split = work.model.checkpoint(), f"--split={work.model.folder / 'airllm'}"
     return [
         peer(f"AirLLM ({dtype})", "run_airllm", folder, work, "--dtype", dtype, split)
-        for dtype in FLOAT_TYPES
+        for dtype in (FLOAT_TYPES if work.device == "cpu" else FLOAT_TYPES[:1])
     ]
 
 
 def direct_read(model: Model) -> Engine:
     return Engine("direct read", own_module("direct_read", model.store()))
+
+
+def pinned_copy(device: str) -> Engine:
+    return Engine("pinned copy", peers.command("pinned_copy", torch_device(device)))
 
 
 def tiles_over_grpc(model: Model, daemon: Daemon, size: int) -> Engine:

@@ -3,9 +3,10 @@
 import contextlib
 import json
 import os
+import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import psutil
@@ -23,6 +24,8 @@ class Engine:
     command: Command
     # The pid of a running server that works for it. Its reads and its memory count too.
     server: int | None = None
+    # Whether VRAM counts as its memory, in place of RAM.
+    gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,15 @@ def measure(engine: Engine, watch_memory: bool = False) -> Run:
     """Watching memory walks the engine's page tables, which slows it: do not time such a run."""
     servers = [psutil.Process(engine.server)] if engine.server else []
     read_before = sum(server.io_counters().read_bytes for server in servers)
+    vram_before = vram_in_use() if engine.gpu and watch_memory else 0
     started = time.monotonic()
     with start(engine.command) as child:
-        watched = [psutil.Process(child.process.pid), *servers] if watch_memory else []
-        with memory_samples(watched) as samples:
+        roots = [psutil.Process(child.process.pid), *servers]
+
+        def memory() -> int:
+            return vram_in_use() - vram_before if engine.gpu else sum(map(tree_memory, roots))
+
+        with memory_samples(memory if watch_memory else None) as samples:
             output = child.stdout.read(1)
             seconds = time.monotonic() - started
             output += child.stdout.read()
@@ -60,13 +68,13 @@ def measure(engine: Engine, watch_memory: bool = False) -> Run:
 
 
 @contextlib.contextmanager
-def memory_samples(roots: list[psutil.Process]) -> Iterator[list[int]]:
+def memory_samples(memory: Callable[[], int] | None) -> Iterator[list[int]]:
     samples: list[int] = []
     done = threading.Event()
 
     def sample() -> None:
-        while roots and not done.wait(0.01):
-            samples.append(sum(map(tree_memory, roots)))
+        while memory and not done.wait(0.01):
+            samples.append(memory())
 
     thread = threading.Thread(target=sample)
     thread.start()
@@ -75,6 +83,12 @@ def memory_samples(roots: list[psutil.Process]) -> Iterator[list[int]]:
     finally:
         done.set()
         thread.join()
+
+
+def vram_in_use() -> int:
+    """On all GPUs, by all processes: a container hides which process has what."""
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return sum(map(int, subprocess.check_output(query).split())) << 20
 
 
 def tree_memory(root: psutil.Process) -> int:

@@ -13,8 +13,6 @@ from .locations import ROOT
 
 Command = Sequence[object]
 
-ENVIRONMENT = os.environ | {"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}
-
 
 class BenchError(Exception):
     """Something that keeps a scenario from giving a true result."""
@@ -46,10 +44,11 @@ def start(command: Command) -> Iterator[Child]:
     if not os.path.exists(words[0]):
         raise BenchError(f"{words[0]} is missing: build with -DSHARDD_TESTS=ON, or set SHARDD_BIN")
     pipe = subprocess.PIPE
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
-            words, bufsize=0, stdin=pipe, stdout=pipe, stderr=log, cwd=ROOT, env=ENVIRONMENT
+            words, bufsize=0, stdin=pipe, stdout=pipe, stderr=log, cwd=ROOT, env=environment
         ) as process,
     ):
         assert process.stdin
@@ -60,8 +59,9 @@ def start(command: Command) -> Iterator[Child]:
             process.kill()
 
 
-def run_to_end(command: Command) -> None:
+def run_to_end(command: Command) -> str:
     with start(command) as child:
-        child.stdout.read()
+        output = child.stdout.read()
         if child.process.wait() != 0:
-            raise child.failure(" ".join(map(str, command)))
+            raise child.failure(" ".join(str(word)[:80] for word in command))
+    return output.decode()

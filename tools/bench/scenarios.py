@@ -22,6 +22,7 @@ class Bench:
     model: Model
     hog: MemoryHog
     rounds: int
+    device: str
 
     @contextlib.contextmanager
     def cold(self) -> Iterator[None]:
@@ -38,7 +39,7 @@ class Bench:
         finally:
             self.hog.check_alive()
 
-    def device(self) -> Entrant:
+    def disk(self) -> Entrant:
         return Entrant([engines.direct_read(self.model)], seconds_per_gigabyte)
 
 
@@ -58,10 +59,10 @@ def rates(device: Record) -> list[float]:
     return [1e9 / seconds for seconds in device.seconds]
 
 
-def missed_bytes(run: Run, work: Work) -> float:
-    """What each decode pass had to fetch again."""
+def missed_bytes(run: Run, work: Work, count: str = "bytes_streamed") -> float:
+    """What each decode pass had to move again."""
     first_pass = work.model.shape.pass_bytes(work.prompt_tokens)
-    return max(0, run.stats["bytes_streamed"] - first_pass) / work.decode_passes
+    return max(0, run.stats[count] - first_pass) / work.decode_passes
 
 
 def check_resident(record: Record, work: Work) -> None:
@@ -78,7 +79,7 @@ def decode_in_scarce_ram(bench: Bench) -> Result:
     resident, device, ours, *peers = compete(
         [
             Entrant([unhindered], work.seconds_per_token, bench.cold),
-            bench.device(),
+            bench.disk(),
             Entrant([engines.shardd(work)], work.seconds_per_token, bench.scarce),
             *(Entrant(settings, work.seconds_per_token, bench.scarce) for settings in rivals),
         ],
@@ -104,7 +105,7 @@ def long_prompt(bench: Bench) -> Result:
     work = Work(bench.model, prompt_tokens=2048)
     entrant = Entrant([engines.shardd(work)], prefill_seconds, bench.scarce)
     # The result is a count, which more rounds would only repeat.
-    ours, device = compete([entrant, bench.device()], rounds=1)
+    ours, device = compete([entrant, bench.disk()], rounds=1)
     ratio = ours.runs[0].stats["bytes_streamed"] / bench.model.shape.pass_bytes(work.prompt_tokens)
     title = "a 2,048-token prompt, 6 GB Llama shape, 3 GiB of RAM free"
     return Result(title, [ours.row(ratio, at_most(1, "each weight byte"))], rates(device))
@@ -143,7 +144,7 @@ def memory_floor(bench: Bench) -> Result:
     entrant = Entrant(
         [engines.shardd(work, "--memory", "512MiB")], work.seconds_per_token, bench.cold
     )
-    ours, device = compete([entrant, bench.device()], bench.rounds)
+    ours, device = compete([entrant, bench.disk()], bench.rounds)
     assert ours.peak_memory is not None
     row = ours.row(ours.peak_memory / (900 * MIB), at_most(1, "900 MiB"))
     title = "two layers, embedding and head of Llama-70B's shape, `--memory 512MiB` (a token)"
@@ -171,16 +172,17 @@ class Scenario:
         return replace(self, shape=self.shape.in_miniature())
 
 
+def by_name(*scenarios: Scenario) -> dict[str, Scenario]:
+    return {scenario.name: scenario for scenario in scenarios}
+
+
 # Those of one shape are neighbours, so that its model is made once.
-SCENARIOS = {
-    scenario.name: scenario
-    for scenario in (
-        Scenario("decode-scarce", decode_in_scarce_ram, shapes.LLAMA_6GB, copies=4),
-        Scenario("long-prompt", long_prompt, shapes.LLAMA_6GB, copies=2),
-        Scenario("decode-resident", resident_decode, shapes.QWEN25_05B, copies=3),
-        Scenario("prefill", prefill, shapes.QWEN25_05B, copies=3),
-        Scenario("grpc", grpc, shapes.QWEN25_05B, copies=2),
-        Scenario("memory-floor", memory_floor, shapes.LLAMA_70B_SLICE, copies=2),
-        Scenario("first-token", first_token, shapes.SMOLLM2_135M, copies=2),
-    )
-}
+SCENARIOS = by_name(
+    Scenario("decode-scarce", decode_in_scarce_ram, shapes.LLAMA_6GB, copies=4),
+    Scenario("long-prompt", long_prompt, shapes.LLAMA_6GB, copies=2),
+    Scenario("decode-resident", resident_decode, shapes.QWEN25_05B, copies=3),
+    Scenario("prefill", prefill, shapes.QWEN25_05B, copies=3),
+    Scenario("grpc", grpc, shapes.QWEN25_05B, copies=2),
+    Scenario("memory-floor", memory_floor, shapes.LLAMA_70B_SLICE, copies=2),
+    Scenario("first-token", first_token, shapes.SMOLLM2_135M, copies=2),
+)

@@ -91,4 +91,8 @@ SMOLLM2_135M = Shape("smollm2-135m", "llama", 30, 576, 1536, 9, 3, 49_152, tied=
 QWEN25_05B = Shape("qwen2.5-0.5b", "qwen2", 24, 896, 4864, 14, 2, 151_936, tied=True)
 # Llama 3.2 3B, with 26 of its 28 layers.
 LLAMA_6GB = Shape("llama-6gb", "llama", 26, 3072, 8192, 24, 8, 128_256, tied=True)
+LLAMA_8B = Shape("llama-8b", "llama", 32, 4096, 14_336, 32, 8, 128_256, tied=False)
+LLAMA_405B_SLICE = Shape(
+    "llama-405b-slice", "llama", 1, 16_384, 53_248, 128, 8, 128_256, tied=False
+)
 LLAMA_70B_SLICE = Shape("llama-70b-slice", "llama", 2, 8192, 28_672, 64, 8, 128_256, tied=False)

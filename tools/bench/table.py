@@ -22,7 +22,7 @@ COLUMNS = (
 LEGEND = (
     "Each figure is the median of the rounds, with their range in brackets. A ratio is shardd's, "
     "taken within each round. Reads cover a whole run, loading included. Memory is the summed PSS "
-    "of an engine's processes, sampled in an untimed run."
+    "of an engine's processes, or on a GPU the VRAM that they take, sampled in an untimed run."
 )
 
 
@@ -52,6 +52,12 @@ class Row:
     peak_memory: int | None = None
     ratio: float | None = None
     target: Target | None = None
+    # For a check of correctness, which counts even when nothing is timed in earnest.
+    passed: bool | None = None
+
+
+def check(engine: str, expectation: str, passed: bool) -> Row:
+    return Row(engine, [], target=Target(expectation), passed=passed)
 
 
 @dataclass(frozen=True)
@@ -76,10 +82,13 @@ def format_spread(values: Sequence[float]) -> str:
 
 
 def format_verdict(row: Row, judge: bool) -> list[str]:
-    if row.ratio is None or row.target is None:
+    if row.target is None:
         return ["", "", ""]
-    met = "yes" if row.target.is_met_by(row.ratio) else "**no**"
-    return [f"{row.ratio:.3f}x", row.target.text, met if judge else "not judged"]
+    met = row.passed
+    if met is None and judge and row.ratio is not None:
+        met = row.target.is_met_by(row.ratio)
+    verdict = {True: "yes", False: "**no**", None: "not judged"}[met]
+    return ["" if row.ratio is None else f"{row.ratio:.3f}x", row.target.text, verdict]
 
 
 def render(results: Sequence[Result], judge: bool) -> str:
@@ -92,6 +101,6 @@ def render(results: Sequence[Result], judge: bool) -> str:
             lines.append([work, row.engine, *timing, *costs])
             work = rates = ""
     note = (
-        LEGEND if judge else "These were tiny models with all RAM free: no figure means anything."
+        LEGEND if judge else "These were tiny models with all RAM free: no timing means anything."
     )
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines) + f"\n{note}"

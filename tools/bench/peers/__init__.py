@@ -11,13 +11,17 @@ from ..process import BenchError, Command
 
 VENV = CACHE / "peers"
 PYTHON = VENV / "bin/python"
-PACKAGES = ["airllm==4.0.0", "accelerate", "gguf", "llama-cpp-python"]
+AIRLLM = "airllm==4.0.0"
+PACKAGES = [AIRLLM, "accelerate", "gguf", "llama-cpp-python"]
 MODULES = ["airllm", "accelerate", "gguf", "llama_cpp"]
 
 
 def command(module: str, *arguments: object) -> Command:
-    install_once()
-    return [PYTHON, "-m", f"{__name__}.{module}", *arguments]
+    """SHARDD_PEERS_PYTHON names an interpreter that has the peers already."""
+    python = os.environ.get("SHARDD_PEERS_PYTHON")
+    if not python:
+        install_once()
+    return [python or PYTHON, "-m", f"{__name__}.{module}", *arguments]
 
 
 @functools.cache

@@ -15,6 +15,7 @@ Forward = Callable[[list[int]], int]
 def common_flags() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
     parser.add_argument("model", type=Path)
+    parser.add_argument("--device", default="cpu")
     for flag in ("--tokens", "--feed"):
         parser.add_argument(flag, type=lambda ids: list(map(int, ids.split(","))), required=True)
     return parser

@@ -17,12 +17,12 @@ class WithoutTokenizer(AirLLMBaseModel):  # type: ignore[misc]
 def load(flags: argparse.Namespace) -> passes.Forward:
     model = WithoutTokenizer(
         str(flags.model),
-        device="cpu",
+        device=flags.device,
         dtype=getattr(torch, flags.dtype),
         layer_shards_saving_path=flags.split,
         prefetching=True,
     )
-    return forward_of(model)
+    return forward_of(model, flags.device)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Packs what a GPU host with no network needs to check and benchmark shardd."""
