@@ -6,9 +6,9 @@ include(${PROJECT_SOURCE_DIR}/cmake/text_bridge.cmake)
 add_layer(infer_weights weights PUBLIC shardd_leases libtorch PRIVATE OpenMP::OpenMP_CXX)
 
 add_layer(infer_simd ops/simd PUBLIC infer_weights PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
-# AVX-512, AVX2 and the baseline. The other sets add nothing that fp32 arithmetic can use.
+# AVX-512 with and without bf16, AVX2 and the baseline. The other sets add nothing that is used.
 target_compile_definitions(infer_simd PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2|HWY_ALL_SVE)")
 add_layer(infer_ops ops PUBLIC infer_weights PRIVATE infer_simd)
 if(TARGET libtorch_cuda)
   target_sources(infer_ops PRIVATE ops/cuda/cuda.cc)

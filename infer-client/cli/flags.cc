@@ -24,7 +24,11 @@ void DeviceFlags::AddTo(CLI::App& command) {
       ->type_name("auto|cpu|cuda[:N]");
   command.add_option("--threads", options.threads, "Threads that compute [one for each core]")
       ->check(Between(1, kMostThreads));
-  command.add_flag("--fp32", options.fp32, "Compute in fp32 on a GPU too");
+  CLI::Option* fp32 = command.add_flag("--fp32", options.fp32, "Compute in fp32 on a GPU too");
+  command
+      .add_flag("--bf16", options.bf16,
+                "Let the CPU round a prompt's activations to bf16, for speed")
+      ->excludes(fp32);
   const std::map<std::string, Uploader::Route> routes = {{"auto", Uploader::Route::kAuto},
                                                          {"direct", Uploader::Route::kDirect},
                                                          {"bounce", Uploader::Route::kBounce}};

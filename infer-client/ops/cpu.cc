@@ -11,6 +11,8 @@ namespace {
 
 class Cpu : public Device {
  public:
+  explicit Cpu(bool may_round) : may_round_(may_round) {}
+
   c10::Device id() const override { return c10::kCPU; }
   std::string Describe() const override {
     return std::format("cpu, {} threads", at::get_num_threads());
@@ -22,17 +24,22 @@ class Cpu : public Device {
   FloatType ComputeType(FloatType /*weights*/) const override { return FloatType::kFloat32; }
 
   std::unique_ptr<Kernels> MakeKernels(FloatType /*weights*/) const override {
-    return MakeCpuKernels();
+    return MakeCpuKernels(may_round_);
   }
 
   std::unique_ptr<TileFeed> OpenFeed(const ChannelOpener& open, std::span<const Rows> tiles,
                                      const Plan& plan, const HostPlan& /*host*/) const override {
     return OpenHostFeed(open, tiles, plan);
   }
+
+ private:
+  bool may_round_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> OpenCpu() { return std::make_unique<Cpu>(); }
+std::unique_ptr<Device> OpenCpu(const Device::Options& options) {
+  return std::make_unique<Cpu>(options.bf16);
+}
 
 }  // namespace shardd::infer

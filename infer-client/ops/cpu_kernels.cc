@@ -25,6 +25,8 @@ simd::Grid<const float> RunsOf(const at::Tensor& tensor, int64_t length) {
 
 class CpuKernels : public Kernels {
  public:
+  explicit CpuKernels(bool may_round) : pairs_(may_round && simd::CanMultiplyPairs()) {}
+
   at::ScalarType type() const override { return at::kFloat; }
 
   // malloc would hand large blocks back to the kernel, and fault them in again for each layer.
@@ -36,22 +38,33 @@ class CpuKernels : public Kernels {
     return at::from_blob(buffer->Populated().data(), {tokens, width}, [buffer](void*) {}, type);
   }
 
-  at::Tensor Prepare(const at::Tensor& input) override {
-    if (input.size(0) <= simd::kFewRows) return input;
-    at::Tensor packed = Empty(RoundUp(input.size(0), simd::kPackedRows), input.size(1), at::kFloat);
-    simd::Pack(RunsOf(input, input.size(1)), packed.mutable_data_ptr<float>());
+  at::Tensor Prepare(const at::Tensor& input, at::ScalarType weights) override {
+    const int64_t tokens = input.size(0);
+    if (tokens <= simd::kFewRows) return input;
+    at::Tensor words = input;
+    if (pairs_ && weights == at::kBFloat16 && input.size(1) % 2 == 0) {
+      words = Empty(tokens, input.size(1), at::kBFloat16).copy_(input).view(at::kFloat);
+    }
+    at::Tensor packed = Empty(RoundUp(tokens, simd::kPackedRows), words.size(1), at::kFloat);
+    simd::Pack(RunsOf(words, words.size(1)), packed.mutable_data_ptr<float>());
     return packed;
   }
 
   void Multiply(const at::Tensor& prepared, const at::Tensor& tile, const at::Tensor& out,
                 bool add) override {
-    const auto multiply = out.size(0) <= simd::kFewRows ? simd::MultiplyFew : simd::MultiplyMany;
-    multiply({.input = FloatsOf(prepared),
-              .weights = tile.const_data_ptr(),
-              .type = FloatTypeOf(tile),
-              .depth = tile.size(1),
-              .out = GridOf(out),
-              .add = add});
+    const simd::Product product{.input = FloatsOf(prepared),
+                                .weights = tile.const_data_ptr(),
+                                .type = FloatTypeOf(tile),
+                                .depth = prepared.size(1),
+                                .out = GridOf(out),
+                                .add = add};
+    if (out.size(0) <= simd::kFewRows) {
+      simd::MultiplyFew(product);
+    } else if (prepared.size(1) < tile.size(1)) {
+      simd::MultiplyManyPairs(product);
+    } else {
+      simd::MultiplyMany(product);
+    }
   }
 
   at::Tensor RmsNorm(const at::Tensor& input, const at::Tensor& weight, double epsilon) override {
@@ -70,12 +83,26 @@ class CpuKernels : public Kernels {
                  FloatsOf(angles.sines));
   }
 
+  void Attend(const at::Tensor& queries, const Seen& seen) override {
+    simd::Attend({.queries = GridOf(queries),
+                  .keys = FloatsOf(seen.keys),
+                  .values = FloatsOf(seen.values),
+                  .key_heads = seen.keys.size(0),
+                  .head_stride = seen.keys.stride(0),
+                  .head_size = seen.keys.size(2),
+                  .positions = seen.keys.size(1),
+                  .window = seen.window});
+  }
+
  private:
+  bool pairs_;
   Arena arena_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernels> MakeCpuKernels() { return std::make_unique<CpuKernels>(); }
+std::unique_ptr<Kernels> MakeCpuKernels(bool may_round) {
+  return std::make_unique<CpuKernels>(may_round);
+}
 
 }  // namespace shardd::infer

@@ -40,11 +40,11 @@ int ParseCudaIndex(std::string_view name) {
 std::unique_ptr<Device> Device::Open(const Options& options) {
   // It also makes OpenMP, on which our kernels run, agree with ATen.
   at::set_num_threads(options.threads.value_or(at::get_num_threads()));
-  if (options.name == "cpu") return OpenCpu();
+  if (options.name == "cpu") return OpenCpu(options);
   if (options.name == "emulated") return OpenEmulated(options);
   if (options.name != "auto") return OpenCuda(ParseCudaIndex(options.name), options);
   std::unique_ptr<Device> gpu = OpenCuda(std::nullopt, options);
-  return gpu ? std::move(gpu) : OpenCpu();
+  return gpu ? std::move(gpu) : OpenCpu(options);
 }
 
 bool ShowsGpu() {

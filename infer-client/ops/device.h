@@ -21,7 +21,8 @@ class Device {
   struct Options {
     std::string name = "auto";  // Or cpu, cuda, cuda:N or emulated.
     std::optional<int> threads;
-    bool fp32 = false;  // The CPU computes in fp32 in any case.
+    bool fp32 = false;  // For a GPU, which otherwise computes in the weights' type.
+    bool bf16 = false;  // For the CPU, which otherwise computes in fp32.
     Uploader::Route route = Uploader::Route::kAuto;
   };
 

@@ -8,7 +8,7 @@
 
 namespace shardd::infer {
 
-std::unique_ptr<Device> OpenCpu();
+std::unique_ptr<Device> OpenCpu(const Device::Options& options);
 
 // The GPU with this index. Without one it is the first, or null if the machine shows none.
 // The build takes it from cuda/cuda.cc, or from cuda/absent.cc.

@@ -4,8 +4,9 @@ namespace shardd::infer {
 
 template <typename Use>
 void Operations::ForEachTileAndChunk(ChunkSpan input, const Matrix& matrix, const Use& use) {
+  const at::ScalarType type = ScalarTypeOf(weights_.RowsOf(matrix.first_tile).type);
   Chunks prepared;
-  for (const at::Tensor& chunk : input) prepared.push_back(kernels_.Prepare(chunk));
+  for (const at::Tensor& chunk : input) prepared.push_back(kernels_.Prepare(chunk, type));
   for (size_t index = matrix.first_tile; index < matrix.end_tile; ++index) {
     const at::Tensor tile = weights_.Take(index);
     const Timeline::Span span(timeline_, Activity::kProduct, matrix.name);
@@ -64,10 +65,10 @@ void Operations::Rotate(ChunkSpan heads, std::span<const Angles> angles) {
     kernels_.Rotate(heads[chunk], angles[chunk]);
 }
 
-void Operations::Attend(KvCache& cache, Chunks& queries, ChunkSpan keys, ChunkSpan values) {
+void Operations::Attend(KvCache& cache, ChunkSpan queries, ChunkSpan keys, ChunkSpan values) {
   const Timeline::Span span(timeline_, Activity::kAttention);
   for (size_t chunk = 0; chunk < queries.size(); ++chunk) {
-    queries[chunk].copy_(cache.Attend(queries[chunk], keys[chunk], values[chunk]));
+    kernels_.Attend(queries[chunk], cache.Append(keys[chunk], values[chunk]));
   }
 }
 

@@ -36,7 +36,7 @@ class Operations {
   void Gate(ChunkSpan gate, ChunkSpan up);
   void Rotate(ChunkSpan heads, std::span<const Angles> angles);
   // Replaces each query by what it draws from its own token and those before it.
-  void Attend(KvCache& cache, Chunks& queries, ChunkSpan keys, ChunkSpan values);
+  void Attend(KvCache& cache, ChunkSpan queries, ChunkSpan keys, ChunkSpan values);
 
  private:
   template <typename Use>

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 import safetensors.torch
+import torch
 
 from .harness import cases, reference
 from .harness.checkpoints import Recipe, update_json
@@ -56,6 +57,16 @@ def test_matrices_of_several_tiles_match(programs, checkpoint):
     folder, prompt = checkpoint(cases.STREAMED), cases.STREAMED.prompt(40)
     assert_same_logits(programs, folder, prompt)
     assert_same_tokens(programs, folder, prompt, 8)
+
+
+@pytest.mark.parametrize("case", ["qwen2", "llama-odd-misaligned", "llama-fp16-tied"])
+def test_rounding_to_bf16_strays_no_further_than_transformers_does(programs, checkpoint, case):
+    folder, prompt = checkpoint(CASES[case]), CASES[case].prompt(300)
+    exact = reference.logits(folder, prompt)
+    theirs = reference.relative_error(reference.logits(folder, prompt, torch.bfloat16), exact)
+    assert (
+        reference.relative_error(programs.logits(folder, tokens=prompt, bf16=True), exact) < theirs
+    )
 
 
 def test_tensors_may_differ_in_float_type(programs, checkpoint, editable):

@@ -10,7 +10,7 @@ from .engines import Work
 from .measure import Run
 from .memory_hog import MemoryHog
 from .process import BenchError
-from .table import GIB, MIB, Result, Row, at_least, at_most
+from .table import GIB, MIB, Result, Row, Target, at_least, at_most
 from .workspace import Model
 
 SHORT_PROMPT = 8
@@ -124,10 +124,17 @@ def prefill(bench: Bench) -> Result:
     """A first pass also loads the weights, so both sides find them in RAM already."""
     work = Work(bench.model, prompt_tokens=256)
     with engines.running_daemon(bench.model) as daemon:
-        settings = [[engines.shardd(work, daemon=daemon)], engines.llama_cpp(work)]
-        ours, peer = compete([Entrant(each, prefill_seconds) for each in settings], bench.rounds)
+        rounding = engines.shardd(work, "--bf16", name="shardd --bf16", daemon=daemon)
+        settings = [[engines.shardd(work, daemon=daemon)], engines.llama_cpp(work), [rounding]]
+        entrants = [Entrant(each, prefill_seconds) for each in settings]
+        ours, peer, rounded = compete(entrants, bench.rounds)
+    # llama.cpp always rounds activations to bf16, which halves its work on some processors.
+    alike = rounded.row(
+        median_ratio(peer.seconds, rounded.seconds),
+        Target("the same target, not by default", least=1.25),
+    )
     title = "prefill of 256 tokens, Qwen2.5-0.5B shape, from a warm daemon and a warm page cache"
-    return Result(title, [ours.row(), peer.row_against(ours, at_least(1.25))])
+    return Result(title, [ours.row(), peer.row_against(ours, at_least(1.25)), alike])
 
 
 def grpc(bench: Bench) -> Result:

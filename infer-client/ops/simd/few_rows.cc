@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "infer-client/ops/simd/few_rows.cc"
 #include <hwy/foreach_target.h>
 
-#include "infer-client/ops/simd/widen-inl.h"
+#include "infer-client/ops/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardd::infer::simd::HWY_NAMESPACE {

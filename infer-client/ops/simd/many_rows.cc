@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "infer-client/ops/simd/many_rows.cc"
 #include <hwy/foreach_target.h>
 
-#include "infer-client/ops/simd/widen-inl.h"
+#include "infer-client/ops/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardd::infer::simd::HWY_NAMESPACE {
@@ -22,37 +22,17 @@ constexpr int64_t kCacheLine = 64;
 using Strip = float[kStripRows][kStripDepth];
 using Sums = float[kChunkRows];  // For one row of weights.
 
-// to = fromᵀ, or to += fromᵀ.
-template <bool kAdd>
-void Transpose(Grid<const float> from, float* to, int64_t to_stride) {
-  const hn::FixedTag<float, 4> four;
-  const auto put = [&](auto values, float* place) HWY_ATTR {
-    hn::StoreU(kAdd ? hn::Add(values, hn::LoadU(four, place)) : values, four, place);
-  };
-  const int64_t whole_rows = RoundDown(from.rows, 4);
-  const int64_t whole_columns = RoundDown(from.columns, 4);
-  for (int64_t column = 0; column < whole_columns; column += 4) {
-    for (int64_t row = 0; row < whole_rows; row += 4) {
-      const auto get = [&](int64_t i)
-                           HWY_ATTR { return hn::LoadU(four, from.Row(row + i) + column); };
-      const auto even_left = hn::InterleaveLower(four, get(0), get(2));
-      const auto odd_left = hn::InterleaveLower(four, get(1), get(3));
-      const auto even_right = hn::InterleaveUpper(four, get(0), get(2));
-      const auto odd_right = hn::InterleaveUpper(four, get(1), get(3));
-      float* corner = to + (column * to_stride) + row;
-      put(hn::InterleaveLower(four, even_left, odd_left), corner);
-      put(hn::InterleaveUpper(four, even_left, odd_left), corner + to_stride);
-      put(hn::InterleaveLower(four, even_right, odd_right), corner + (2 * to_stride));
-      put(hn::InterleaveUpper(four, even_right, odd_right), corner + (3 * to_stride));
-    }
+struct PairArithmetic {
+  static HWY_INLINE Lanes MulAdd(Lanes a, Lanes b, Lanes sum) {
+    const hn::Repartition<hwy::bfloat16_t, Floats> halves;
+    Lanes odd = hn::Zero(kFloats);  // With the instruction it stays so, and costs nothing.
+    sum = hn::ReorderWidenMulAccumulate(kFloats, hn::BitCast(halves, a), hn::BitCast(halves, b),
+                                        sum, odd);
+    return hn::RearrangeToOddPlusEven(sum, odd);
   }
-  for (int64_t row = 0; row < from.rows; ++row) {
-    for (int64_t column = row < whole_rows ? whole_columns : 0; column < from.columns; ++column) {
-      float& place = to[(column * to_stride) + row];
-      place = from.Row(row)[column] + (kAdd ? place : 0);
-    }
-  }
-}
+};
+
+bool CanMultiplyPairs() { return HWY_NATIVE_DOT_BF16; }
 
 // A panel is kLanes tokens, column by column.
 void Pack(Grid<const float> input, float* packed) {
@@ -62,35 +42,6 @@ void Pack(Grid<const float> input, float* packed) {
     const int64_t rows = std::min(kLanes, input.rows - first);
     if (rows < kLanes) std::fill_n(panel, kLanes * input.columns, 0.0F);
     Transpose<false>({input.Row(first), rows, input.columns, input.stride}, panel, kLanes);
-  }
-}
-
-// Adds the products of a strip and kPanels panels to `sums`, from column `token` on.
-template <int64_t kPanels>
-HWY_INLINE void Accumulate(const Strip& strip, int64_t depth, const float* panels,
-                           int64_t panel_size, Sums* sums, int64_t token) {
-  Lanes held[kStripRows][kPanels];
-  HWY_UNROLL(16) for (int64_t row = 0; row < kStripRows; ++row) {
-    HWY_UNROLL(2) for (int64_t i = 0; i < kPanels; ++i) {
-      held[row][i] = hn::Load(kFloats, &sums[row][token + (i * kLanes)]);
-    }
-  }
-  HWY_UNROLL(2) for (int64_t at = 0; at < depth; ++at) {
-    Lanes values[kPanels];
-    HWY_UNROLL(2) for (int64_t i = 0; i < kPanels; ++i) {
-      values[i] = hn::LoadU(kFloats, panels + (i * panel_size) + (at * kLanes));
-    }
-    HWY_UNROLL(16) for (int64_t row = 0; row < kStripRows; ++row) {
-      const Lanes weight = hn::Set(kFloats, strip[row][at]);
-      HWY_UNROLL(2) for (int64_t i = 0; i < kPanels; ++i) {
-        held[row][i] = hn::MulAdd(weight, values[i], held[row][i]);
-      }
-    }
-  }
-  HWY_UNROLL(16) for (int64_t row = 0; row < kStripRows; ++row) {
-    HWY_UNROLL(2) for (int64_t i = 0; i < kPanels; ++i) {
-      hn::Store(held[row][i], kFloats, &sums[row][token + (i * kLanes)]);
-    }
   }
 }
 
@@ -106,7 +57,7 @@ HWY_INLINE void WidenStrip(Grid<const Weight> weights, Strip& strip) {
 }
 
 // Multiplies every token by a part of the weights that starts at column `at`.
-template <typename Weight>
+template <typename Arithmetic, typename Weight>
 HWY_INLINE void MultiplyStrip(const Product& product, Grid<const Weight> weights, int64_t at,
                               const Weight* upcoming, Sums* sums) {
   HWY_ALIGN Strip strip;
@@ -121,16 +72,20 @@ HWY_INLINE void MultiplyStrip(const Product& product, Grid<const Weight> weights
       }
     }
     const int64_t token = round * 2 * kLanes;
-    const float* panels = product.input + (token * product.depth) + (at * kLanes);
+    const Panels panels{product.input + (token * product.depth) + (at * kLanes),
+                        kLanes * product.depth, kLanes};
+    const auto element = [&](int64_t row, int64_t step) HWY_ATTR { return strip[row][step]; };
     if (tokens - token > kLanes) {
-      Accumulate<2>(strip, weights.columns, panels, kLanes * product.depth, sums, token);
+      AddOuterProducts<kStripRows, 2, Arithmetic>(element, weights.columns, panels, &sums[0][token],
+                                                  kChunkRows);
     } else {
-      Accumulate<1>(strip, weights.columns, panels, 0, sums, token);
+      AddOuterProducts<kStripRows, 1, Arithmetic>(element, weights.columns, panels, &sums[0][token],
+                                                  kChunkRows);
     }
   }
 }
 
-template <typename Weight>
+template <typename Arithmetic, typename Weight>
 HWY_NOINLINE void RunTask(const Product& product, const Weight* weights, int64_t first) {
   const int64_t depth = product.depth;
   const int64_t rows = std::min(kTaskRows, product.out.columns - first);
@@ -142,8 +97,9 @@ HWY_NOINLINE void RunTask(const Product& product, const Weight* weights, int64_t
       const Weight* start = weights + ((first + row) * depth) + at;
       const Weight* upcoming = row + kStripRows < rows ? start + (kStripRows * depth)
                                                        : start - (row * depth) + kStripDepth;
-      MultiplyStrip<Weight>(product, {start, rows - row, std::min(kStripDepth, depth - at), depth},
-                            at, upcoming, &sums[row]);
+      MultiplyStrip<Arithmetic, Weight>(
+          product, {start, rows - row, std::min(kStripDepth, depth - at), depth}, at, upcoming,
+          &sums[row]);
     }
   }
   const Grid<const float> result{sums[0], rows, product.out.rows, kChunkRows};
@@ -151,13 +107,20 @@ HWY_NOINLINE void RunTask(const Product& product, const Weight* weights, int64_t
                                                      product.out.stride);
 }
 
-void MultiplyMany(const Product& product) {
-  WithWeights(product, [&](const auto* weights) {
+template <typename Arithmetic, typename Weight>
+void RunTasks(const Product& product, const Weight* weights) {
 #pragma omp parallel for schedule(dynamic)
-    for (int64_t first = 0; first < product.out.columns; first += kTaskRows) {
-      RunTask(product, weights, first);
-    }
-  });
+  for (int64_t first = 0; first < product.out.columns; first += kTaskRows) {
+    RunTask<Arithmetic>(product, weights, first);
+  }
+}
+
+void MultiplyMany(const Product& product) {
+  WithWeights(product, [&](const auto* weights) { RunTasks<Fp32Arithmetic>(product, weights); });
+}
+
+void MultiplyManyPairs(const Product& product) {
+  RunTasks<PairArithmetic>(product, static_cast<const float*>(product.weights));
 }
 
 }  // namespace
@@ -169,9 +132,13 @@ namespace shardd::infer::simd {
 
 HWY_EXPORT(Pack);
 HWY_EXPORT(MultiplyMany);
+HWY_EXPORT(MultiplyManyPairs);
+HWY_EXPORT(CanMultiplyPairs);
 
 void Pack(Grid<const float> input, float* packed) { HWY_DYNAMIC_DISPATCH(Pack)(input, packed); }
 void MultiplyMany(const Product& product) { HWY_DYNAMIC_DISPATCH(MultiplyMany)(product); }
+void MultiplyManyPairs(const Product& product) { HWY_DYNAMIC_DISPATCH(MultiplyManyPairs)(product); }
+bool CanMultiplyPairs() { return HWY_DYNAMIC_DISPATCH(CanMultiplyPairs)(); }
 
 }  // namespace shardd::infer::simd
 #endif

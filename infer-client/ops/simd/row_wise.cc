@@ -4,10 +4,7 @@
 #define HWY_TARGET_INCLUDE "infer-client/ops/simd/row_wise.cc"
 #include <hwy/foreach_target.h>
 
-#include "infer-client/ops/simd/widen-inl.h"
-
-// It needs highway.h first.
-#include <hwy/contrib/math/math-inl.h>
+#include "infer-client/ops/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardd::infer::simd::HWY_NAMESPACE {
@@ -26,10 +23,6 @@ HWY_INLINE void ForEachVector(int64_t size, const Work& work) {
   int64_t at = 0;
   for (; at + kLanes <= size; at += kLanes) work(at, kLanes);
   if (at < size) work(at, size - at);
-}
-
-HWY_INLINE void Put(Lanes values, float* to, int64_t count) {
-  count >= kLanes ? hn::StoreU(values, kFloats, to) : hn::StoreN(values, kFloats, to, count);
 }
 
 void RmsNorm(Grid<const float> input, const float* weight, float epsilon, float* out) {

@@ -36,9 +36,28 @@ void MultiplyFew(const Product& product);
 
 // The input has been through Pack, and has at most kChunkRows rows.
 void MultiplyMany(const Product& product);
+// The same, where each 32 bits of the input and of the "fp32" weights are a pair of bf16. It is
+// twice as fast, and only for a processor that has the instruction.
+void MultiplyManyPairs(const Product& product);
+bool CanMultiplyPairs();
 // `packed` has room for `input` with its rows rounded up to kPackedRows.
 inline constexpr int64_t kPackedRows = 16;
 void Pack(Grid<const float> input, float* packed);
+
+// The queries are those of the last tokens in the cache.
+struct Attention {
+  Grid<float> queries;          // [tokens, query heads × head_size]
+  const float* keys = nullptr;  // Each head is [positions, head_size].
+  const float* values = nullptr;
+  int64_t key_heads = 0;
+  int64_t head_stride = 0;
+  int64_t head_size = 0;
+  int64_t positions = 0;
+  int64_t window = 0;  // How many tokens each one sees, itself included.
+};
+
+// Replaces each query by what it draws from the tokens that it sees.
+void Attend(const Attention& attention);
 
 // Scales each row to a root mean square of one, and then by `weight`.
 void RmsNorm(Grid<const float> input, const float* weight, float epsilon, float* out);

@@ -8,7 +8,9 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
+#include <span>
 #include <vector>
 
 namespace shardd::infer::simd {
@@ -93,6 +95,96 @@ TEST_P(Simd, ProductsMatchAtAnyShapeAddressAndNumberOfThreads) {
   }
 }
 
+TEST_P(Simd, ProductsOfPairsAreThoseOfTheRoundedInput) {
+  if (!CanMultiplyPairs()) GTEST_SKIP() << "this instruction set has no products of bf16";
+  constexpr int64_t kTokens = 37;
+  constexpr int64_t kRows = 29;
+  constexpr int64_t kDepth = 602;
+  std::vector<float> input = Gaussian(kTokens * kDepth);
+  std::vector<float> weights = Gaussian(kRows * kDepth);
+  const std::vector<char> weight_bytes = Narrow<hwy::bfloat16_t>(weights);
+  std::vector<float> pairs(input.size() / 2);
+  std::memcpy(pairs.data(), &Narrow<hwy::bfloat16_t>(input)[1], pairs.size() * sizeof(float));
+  std::vector<float> packed(RoundUp(kTokens, kPackedRows) * kDepth / 2);
+  Pack({pairs.data(), kTokens, kDepth / 2, kDepth / 2}, packed.data());
+
+  std::vector<float> actual(kTokens * kRows);
+  std::vector<float> expected = actual;
+  MultiplyManyPairs({packed.data(),
+                     &weight_bytes[1],
+                     FloatType::kBfloat16,
+                     kDepth / 2,
+                     {actual.data(), kTokens, kRows, kRows}});
+  Multiply({input.data(),
+            weights.data(),
+            FloatType::kFloat32,
+            kDepth,
+            {expected.data(), kTokens, kRows, kRows}},
+           1);
+  for (size_t i = 0; i < actual.size(); ++i)
+    ASSERT_NEAR(actual[i], expected[i], 4 * kDepth * kEpsilon);
+}
+
+// What one query draws from the keys and values of `count` positions.
+std::vector<double> PlainAttention(std::span<const float> query, const float* keys,
+                                   const float* values, int64_t count) {
+  std::vector<double> drawn(query.size());
+  double total = 0;
+  for (int64_t position = 0; position < count; ++position) {
+    const double score =
+        std::inner_product(query.begin(), query.end(), keys + (position * query.size()), 0.0);
+    const double weight = std::exp(score / std::sqrt(query.size()));
+    total += weight;
+    for (size_t i = 0; i < query.size(); ++i)
+      drawn[i] += weight * values[(position * query.size()) + i];
+  }
+  for (double& value : drawn) value /= total;
+  return drawn;
+}
+
+TEST_P(Simd, AttentionMatchesForAnyGroupingAndWindow) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t tokens = UpTo(trial % 2 == 0 ? 3 : 70);
+    const int64_t key_heads = UpTo(3);
+    const int64_t group = UpTo(trial % 2 == 0 ? 40 : 3);
+    const int64_t size = UpTo(70);
+    const int64_t positions = tokens + UpTo(150) - 1;
+    const int64_t window = UpTo(2 * positions);
+    const int64_t width = key_heads * group * size;
+    const int64_t stride = positions * size;
+    const std::vector<float> queries = Gaussian(tokens * width, 3);
+    const std::vector<float> keys = Gaussian(key_heads * stride);
+    const std::vector<float> values = Gaussian(key_heads * stride);
+    std::vector<float> out = queries;
+    Attend({{out.data(), tokens, width, width},
+            keys.data(),
+            values.data(),
+            key_heads,
+            stride,
+            size,
+            positions,
+            window});
+
+    for (int64_t at = 0; at < tokens * width; at += size) {
+      const int64_t end = positions - tokens + (at / width) + 1;
+      const int64_t count = std::min(end, window);
+      const int64_t start = (at % width / size / group * stride) + ((end - count) * size);
+      const std::vector<double> expected =
+          PlainAttention(std::span(queries).subspan(at, size), &keys[start], &values[start], count);
+      for (int64_t i = 0; i < size; ++i)
+        ASSERT_NEAR(out[at + i], expected[i], 200 * kEpsilon) << "trial " << trial;
+    }
+  }
+}
+
+TEST_P(Simd, AttentionKeepsNan) {
+  std::vector<float> query = {1, 1};
+  const std::vector<float> keys = {NAN, 0, 1, 1};
+  const std::vector<float> values = {1, 1, 1, 1};
+  Attend({{query.data(), 1, 2, 2}, keys.data(), values.data(), 1, 4, 2, 2, 2});
+  EXPECT_TRUE(std::isnan(query[0]));
+}
+
 TEST_P(Simd, RmsNormMatches) {
   for (const int64_t size : {1, 7, 64, 1001}) {
     const std::vector<float> input = Gaussian(size, 30);
@@ -143,7 +235,9 @@ TEST_P(Simd, RotateMatches) {
 std::vector<int64_t> InstructionSets() {
   std::vector<int64_t> sets;
   for (int64_t rest = hwy::SupportedTargets(); rest != 0; rest &= rest - 1) {
-    if ((rest & -rest & (HWY_AVX3 | HWY_AVX2 | HWY_STATIC_TARGET)) != 0) sets.push_back(rest);
+    if ((rest & -rest & (HWY_AVX3_SPR | HWY_AVX3_ZEN4 | HWY_AVX3 | HWY_AVX2 | HWY_STATIC_TARGET)) !=
+        0)
+      sets.push_back(rest);
   }
   return sets;
 }
