@@ -1,5 +1,7 @@
 #include "shardd/client/grpc_channel.h"
 
+#include <malloc.h>
+
 #include <condition_variable>
 #include <cstring>
 #include <mutex>
@@ -14,6 +16,15 @@
 
 namespace shardd {
 namespace {
+
+// gRPC allocates a buffer for each read. Left to itself, malloc gives those back to the kernel and
+// faults them in again, which costs a third of the speed.
+void KeepFreedBuffers() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): glibc takes its lock.
+  mallopt(M_TRIM_THRESHOLD, 32 * kMiB);
+  mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
+  // NOLINTEND(concurrency-mt-unsafe)
+}
 
 class GrpcChannel : public Channel {
  public:
@@ -131,6 +142,7 @@ class GrpcChannel : public Channel {
 
 std::unique_ptr<Channel> OpenGrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name,
                                          const Digest& model, WindowRequest window) {
+  KeepFreedBuffers();
   return std::make_unique<GrpcChannel>(stub, std::move(daemon_name), model, window);
 }
 

@@ -16,7 +16,7 @@ from . import peers
 from .locations import BIN
 from .measure import Engine, Run
 from .process import Command, own_module, run_to_end, start
-from .table import GIB, format_size
+from .table import GIB, MIB, format_size
 from .workspace import Model
 
 FLOAT_TYPES = ("bfloat16", "float32")
@@ -179,10 +179,16 @@ def tiles_over_grpc(model: Model, daemon: Daemon, size: int) -> Engine:
 
 
 @contextlib.contextmanager
-def bare_grpc(size: int) -> Iterator[Engine]:
+def bare_grpc(size: int) -> Iterator[list[Engine]]:
+    """As gRPC comes, and with the settings of malloc that shardd's client makes."""
+    tuning = f"glibc.malloc.trim_threshold={32 * MIB}:glibc.malloc.mmap_threshold={8 * MIB}"
     with start([PROBE, "send"]) as sender:
         port = sender.stdout.readline()
         if not port:
             raise sender.failure(PROBE.name)
         command = [PROBE, "receive", f"127.0.0.1:{int(port)}", "--bytes", size]
-        yield Engine("bare stream of 1 MiB messages", command, sender.process.pid)
+        tuned = ["/usr/bin/env", f"GLIBC_TUNABLES={tuning}", *command]
+        yield [
+            Engine("bare stream of 1 MiB messages", command, sender.process.pid),
+            Engine("the same, with malloc tuned", tuned, sender.process.pid),
+        ]

@@ -139,11 +139,12 @@ def prefill(bench: Bench) -> Result:
 
 def grpc(bench: Bench) -> Result:
     size = 4 * bench.model.shape.bytes
-    with engines.running_daemon(bench.model) as daemon, engines.bare_grpc(size) as stream:
-        both = [engines.tiles_over_grpc(bench.model, daemon, size), stream]
-        ours, bare = compete([Entrant([each], seconds_per_gigabyte) for each in both], bench.rounds)
+    with engines.running_daemon(bench.model) as daemon, engines.bare_grpc(size) as streams:
+        every = [engines.tiles_over_grpc(bench.model, daemon, size), *streams]
+        entrants = [Entrant([each], seconds_per_gigabyte) for each in every]
+        ours, *bare = compete(entrants, bench.rounds)
     title = "a warm model's tiles over gRPC on loopback (a GB)"
-    return Result(title, [ours.row(), bare.row_against(ours, at_least(0.8))])
+    return Result(title, [ours.row(), *(each.row_against(ours, at_least(0.8)) for each in bare)])
 
 
 def memory_floor(bench: Bench) -> Result:
