@@ -74,7 +74,9 @@ def memory_samples(memory: Callable[[], int] | None) -> Iterator[list[int]]:
 
     def sample() -> None:
         while memory and not done.wait(0.01):
-            samples.append(memory())
+            # Processes are read in turn, so one that unmaps shared pages between two readings has
+            # them counted twice. That cannot happen twice running.
+            samples.append(min(memory(), memory()))
 
     thread = threading.Thread(target=sample)
     thread.start()
