@@ -20,7 +20,8 @@ void Run(const Flags& flags) {
   std::optional<Timeline::Span> loading(std::in_place, report.timeline(), Activity::kLoad);
   const std::unique_ptr<Device> device = flags.device.Open();
   const Model model = flags.model.Open(Model::Need::kWeights);
-  const Prompt prompt = flags.prompt.Read(model, model.LoadTokenizer());
+  const Prompt prompt =
+      flags.prompt.Read(model, flags.prompt.is_text() ? model.LoadTokenizer() : std::nullopt);
   const Budget budget(model, *device, {.prompt_tokens = std::ssize(prompt.tokens)},
                       flags.device.limits);
   loading.reset();

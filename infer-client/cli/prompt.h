@@ -25,6 +25,7 @@ class PromptFlags {
   void AddTo(CLI::App& command, Template use);
   // Fails on a wrong call, before anything slow is done.
   void Check() const;
+  bool is_text() const { return text_.has_value(); }
   Prompt Read(const Model& model, const std::optional<Tokenizer>& tokenizer) const;
 
  private:

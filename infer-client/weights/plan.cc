@@ -37,10 +37,12 @@ std::vector<bool> SpreadEvenly(std::span<const uint64_t> tiles, uint64_t room) {
   return picked;
 }
 
-// How many of the spare slots go to the ring. They keep a disk's queue full, and ride out its
-// pauses.
-size_t DeeperRing(size_t spare) {
-  return std::min(std::clamp<size_t>(spare / 32, 6, 30), spare / 2);
+// How many of the `spare` slots go to the ring, if the tiles would fill `needed` of them.
+// Each keeps the disk's queue fuller, and costs one resident tile: little, if many are missed
+// anyway.
+size_t DeeperRing(size_t spare, size_t needed) {
+  const size_t missed = needed - std::min(needed, spare);
+  return std::min(std::clamp<size_t>(missed / 20, 6, 30), spare / 2);
 }
 
 // One way to take the prompt through the model.
@@ -116,7 +118,7 @@ class Planner {
     uint64_t room = all_tiles_;
     if (!route.all_resident) {
       const uint64_t spare = memory - Cost(route, rows);
-      const size_t deeper = DeeperRing(spare / slot_);
+      const size_t deeper = DeeperRing(spare / slot_, all_tiles_ / slot_);
       plan.ring_slots = plan.least_ring_slots + deeper;
       room = spare - (deeper * slot_);
     }
@@ -154,7 +156,8 @@ uint64_t HostPlan::LeastRoom(const Demand& demand) {
 
 HostPlan HostPlan::For(const Demand& demand, const Plan& plan, uint64_t room, bool keeps_tiles) {
   const uint64_t spare = room - std::min(room, LeastRoom(demand));
-  const size_t deeper = DeeperRing(spare / plan.slot_bytes);
+  const size_t deeper =
+      DeeperRing(spare / plan.slot_bytes, RoomFor(demand.tiles) / plan.slot_bytes);
   std::vector<uint64_t> streamed;
   for (size_t tile = 0; tile < demand.tiles.size(); ++tile) {
     if (!plan.resident[tile]) streamed.push_back(demand.tiles[tile]);

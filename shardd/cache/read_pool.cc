@@ -8,7 +8,7 @@ namespace shardd {
 namespace {
 
 // Enough that the disk stays busy while some of them check what they have read.
-constexpr int kThreads = 8;
+constexpr int kThreads = 16;
 
 }  // namespace
 
