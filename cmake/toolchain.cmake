@@ -19,6 +19,8 @@ find_package(Threads REQUIRED)
 # A client starts the daemon that lies beside it, in the build folder as after installing.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake pads the search path with an empty entry, which means the working folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 add_link_options(LINKER:--as-needed)
 
 find_program(CCACHE ccache)

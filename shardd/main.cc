@@ -48,6 +48,13 @@ ReadMethod ChooseReadMethod(const std::string& flag) {
 Server::Shared SharedOptions(const Flags& flags) {
   constexpr uint64_t kLeastRam = 32 * kMiB;
   if (!flags.store) Fail(ErrorCode::kUsage, "--store is required (see shardd --help)");
+  for (const std::optional<Path>& path : {flags.store, flags.socket, flags.state_folder}) {
+    // The config's parser keeps the quotes of a value that follows a no-break space.
+    if (path && path->native().contains('"')) {
+      Fail(ErrorCode::kUsage, "the path {:?} holds a quote: look for a stray character before it",
+           path->native());
+    }
+  }
   if (flags.listen) CheckListenAddress(*flags.listen, flags.insecure);
   const uint64_t ram = flags.ram ? *flags.ram : AvailableMemory() / 2;
   if (ram < kLeastRam)

@@ -5,8 +5,8 @@
 int main(int argc, char** argv) {
   namespace infer = shardd::infer;
   // Idle OpenMP workers would otherwise spin for 200 ms, on the cores that the daemon reads with.
-  setenv("KMP_BLOCKTIME", "200us",
-         /*replace=*/0);  // NOLINT(concurrency-mt-unsafe): no threads yet.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there are no threads yet.
+  setenv("KMP_BLOCKTIME", "200us", /*replace=*/0);
   return shardd::RunProgram(argc, argv, "infer-client", [](CLI::App& app) {
     app.description("Runs a language model in less memory than its weights take.");
     app.require_subcommand(1);

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <iostream>
 #include <ranges>
+#include <utility>
 
 #include "infer-client/text/chat_template.h"
 #include "shardd/base/error.h"
@@ -18,7 +19,9 @@ std::string ReadStandardInput() {
   });
   if (text.size() > kLongest)
     Fail(ErrorCode::kExhausted, "the prompt is over {}", FormatSize(kLongest));
-  return std::string(WithoutByteOrderMark(text));
+  // A file from Windows gives the same tokens as one from here.
+  return WithoutByteOrderMark(text) | std::views::split(std::string_view("\r\n")) |
+         std::views::join_with('\n') | std::ranges::to<std::string>();
 }
 
 }  // namespace
@@ -93,7 +96,7 @@ std::vector<Token> ParseTokens(std::string_view list, std::string_view flag) {
 void CheckInVocabulary(std::span<const Token> tokens, const Model& model) {
   const int64_t vocabulary = model.network.architecture.vocabulary();
   for (const Token token : tokens) {
-    if (token >= vocabulary) {
+    if (std::cmp_greater_equal(token, vocabulary)) {
       Fail(ErrorCode::kInvalid, "token {} is outside the model's vocabulary of {}", token,
            vocabulary);
     }

@@ -26,7 +26,7 @@ std::vector<Item> OneOrMany(Config& config, const std::string& key, const Test& 
 }
 
 std::vector<Token> EndTokensIn(Config& config) {
-  return OneOrMany<Token>(config, "eos_token_id", &Json::is_number_integer,
+  return OneOrMany<Token>(config, "eos_token_id", IsIndex,
                           "it must be a token's id, or a list of them");
 }
 
@@ -74,7 +74,9 @@ void WarnOfTheRest(Config& config) {
 
 Settings Settings::For(const OpenedModel& model, const Preferences& preferences) {
   Config config = ConfigIn(model, "generation_config.json");
-  const auto is_stop = [](const Json& stop) { return stop.is_string() && stop != ""; };
+  const auto is_stop = [](const Json& stop) {
+    return stop.is_string() && !stop.get<std::string>().empty();
+  };
   Settings settings{.sampling = ReadSampling(config, preferences),
                     .end_tokens = EndTokensIn(config),
                     .stops = OneOrMany<std::string>(config, "stop_strings", is_stop,

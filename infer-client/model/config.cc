@@ -6,15 +6,11 @@
 #include "shardd/base/error.h"
 
 namespace shardd::infer {
-namespace {
 
-// Tools that round-trip JSON sometimes write 4096 as 4096.0.
 bool IsIndex(const Json& value) {
   return value.is_number() && value >= 0 && value <= std::numeric_limits<int32_t>::max() &&
          std::trunc(value.get<double>()) == value.get<double>();
 }
-
-}  // namespace
 
 template <typename Result, typename Test>
 Result Config::Read(const std::string& key, const std::optional<Result>& fallback,
@@ -52,15 +48,15 @@ bool Config::Flag(const std::string& key, bool fallback) {
       key, fallback, [](const Json& value) { return value.is_boolean(); }, "true or false");
 }
 
-std::string Config::Text(const std::string& key, std::optional<std::string> fallback) {
+std::string Config::Text(const std::string& key, const std::optional<std::string>& fallback) {
   return Read(key, fallback, [](const Json& value) { return value.is_string(); }, "a string");
 }
 
 const Json& Config::Value(const std::string& key) {
-  static const Json kAbsent;
+  static const Json absent;
   read_.insert(key);
   const auto found = object_.find(key);
-  return found == object_.end() ? kAbsent : *found;
+  return found == object_.end() ? absent : *found;
 }
 
 void Config::Require(const std::string& key, const Json& supported) {

@@ -11,6 +11,9 @@
 
 namespace shardd::infer {
 
+// A whole number from zero up. Tools that round-trip JSON sometimes write 4096 as 4096.0.
+bool IsIndex(const Json& value);
+
 // A JSON object of settings. It checks the type of each value that is read, and notes the key, so
 // that no setting goes unnoticed. A null counts as absent. Errors name the file and the key.
 class Config {
@@ -31,7 +34,8 @@ class Config {
   // A number above zero.
   double Factor(const std::string& key, std::optional<double> fallback = std::nullopt);
   bool Flag(const std::string& key, bool fallback);
-  std::string Text(const std::string& key, std::optional<std::string> fallback = std::nullopt);
+  std::string Text(const std::string& key,
+                   const std::optional<std::string>& fallback = std::nullopt);
   // For the rest. It is null if the key is absent.
   const Json& Value(const std::string& key);
 

@@ -8,12 +8,12 @@
 namespace shardd::infer {
 
 Forward::Forward(const Architecture& model, Weights& weights, Kernels& kernels, Timeline& timeline,
-                 at::Device device, int64_t positions, int64_t rows_per_step)
+                 at::Device device, int64_t positions, int64_t rows_at_once)
     : model_(model),
       weights_(weights),
       operations_(weights, kernels, timeline),
       device_(device),
-      chunks_per_step_(DivideUp(rows_per_step, kChunkRows)) {
+      chunks_per_step_(DivideUp(rows_at_once, kChunkRows)) {
   const std::span<const Block> blocks = model.blocks;
   for (size_t i = 0; i < blocks.size(); ++i) {
     if (const auto* attention = std::get_if<Attention>(&blocks[i])) {

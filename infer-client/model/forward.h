@@ -15,7 +15,7 @@ class Forward {
  public:
   // The sequence may grow to `positions`. All that is passed by reference must outlive it.
   Forward(const Architecture& model, Weights& weights, Kernels& kernels, Timeline& timeline,
-          at::Device device, int64_t positions, int64_t rows_per_step);
+          at::Device device, int64_t positions, int64_t rows_at_once);
 
   // Each appends `tokens`. `length` is that of the sequence once all of its prompt is in.
   void Absorb(std::span<const Token> tokens, int64_t length);

@@ -71,7 +71,7 @@ void CheckUnreadKeys(Config& config, const std::string& family) {
 }  // namespace
 
 Network::Network(const Manifest& manifest, std::string_view config_json) : inventory(manifest) {
-  static const std::map<std::string, Architecture (*)(Config&, Inventory&)> kFamilies = {
+  static const std::map<std::string, Architecture (*)(Config&, Inventory&)> families = {
       {"llama", DescribeLlama},
       {"mistral", DescribeMistral},
       {"qwen2", DescribeQwen2},
@@ -79,10 +79,9 @@ Network::Network(const Manifest& manifest, std::string_view config_json) : inven
   };
   Config config(ParseJsonObject(config_json, "config.json"), "config.json");
   family = config.Text("model_type");
-  const auto known = kFamilies.find(family);
-  if (known == kFamilies.end()) {
-    config.Refuse("model_type",
-                  std::format("the families are {:n:s}", std::views::keys(kFamilies)));
+  const auto known = families.find(family);
+  if (known == families.end()) {
+    config.Refuse("model_type", std::format("the families are {:n:s}", std::views::keys(families)));
   }
   if (!config.Value("quantization_config").is_null()) {
     config.Refuse("quantization_config", "only BF16, F16 and F32 weights can be run");

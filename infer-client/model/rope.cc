@@ -105,7 +105,7 @@ struct RopeReader {
 }  // namespace
 
 Rope ReadRope(Config& config, int64_t head_size, int64_t positions) {
-  static const std::map<std::string, void (RopeReader::*)()> kTypes = {
+  static const std::map<std::string, void (RopeReader::*)()> types = {
       {"default", &RopeReader::Plain},
       {"linear", &RopeReader::Linear},
       {"dynamic", &RopeReader::Dynamic},
@@ -129,10 +129,10 @@ Rope ReadRope(Config& config, int64_t head_size, int64_t positions) {
   }
 
   const std::string type = settings.Text("rope_type", settings.Text("type", "default"));
-  const auto known = kTypes.find(type);
-  if (known == kTypes.end()) {
+  const auto known = types.find(type);
+  if (known == types.end()) {
     Fail(ErrorCode::kUnsupported, "{} has the RoPE type {:?}, which is not one of {:n:s}",
-         settings.name(), type, std::views::keys(kTypes));
+         settings.name(), type, std::views::keys(types));
   }
   RopeReader reader{.settings = settings,
                     .rope = rope,

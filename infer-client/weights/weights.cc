@@ -62,6 +62,7 @@ at::Tensor Weights::Gather(const Rows& table, std::span<const uint32_t> rows) {
   std::ranges::sort(distinct);
   distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
   std::vector<Range> ranges;
+  ranges.reserve(distinct.size());
   for (const uint32_t row : distinct) {
     ranges.push_back(
         {.tensor = table.tensor, .offset = row * table.row_bytes(), .length = table.row_bytes()});

@@ -139,3 +139,8 @@ def test_a_private_daemon_ends_with_its_killed_parent(programs, streamed_store):
         assert daemon.name() == "shardd"
         client.kill()
         wait_until(lambda: has_ended(daemon))
+
+
+def test_a_no_break_space_in_the_config_does_not_start_a_stray_store(programs):
+    (programs.home / "shardd.toml").write_text('store =\u00a0"models"\n')
+    assert "stray character" in programs.error("shardd", config="shardd.toml", status=2)

@@ -96,7 +96,7 @@ def test_text_held_back_for_a_stop_string_that_never_comes_is_shown(programs, mo
 @pytest.mark.parametrize("file", ["generation_config.json", "config.json"])
 @pytest.mark.parametrize("eos", [EOS, END])
 def test_any_id_in_the_eos_list_ends_the_text(programs, tiny, file, eos):
-    update_json(tiny / file, eos_token_id=[EOS, END])
+    update_json(tiny / file, eos_token_id=[EOS, float(END)])
     ids = [*encode(tiny, "wait"), eos]
     result = programs.generate(tiny, tokens=PROMPT, feed=ids + encode(tiny, " at"))
     assert (result["text"], result["tokens"], result["finish"]) == ("wait", ids, "eos")

@@ -105,3 +105,8 @@ def test_generate_feeds_what_tokenize_shows(programs, tiny):
 def test_a_template_that_refuses_a_chat_is_quoted(programs, tiny):
     (tiny / "chat_template.jinja").write_text("{{ raise_exception('no system role here') }}")
     assert "no system role here" in programs.error("infer-client generate", tiny, "Hello")
+
+
+def test_a_prompt_saved_on_windows_gives_the_same_tokens(programs, tiny):
+    saved = programs.json("infer-client tokenize", tiny, "-", stdin="\ufeffwait\r\n\r\nat\r\n")
+    assert saved == programs.tokenize(tiny, "wait\n\nat\n")

@@ -17,7 +17,7 @@ TORCH = "2.11.0"
 HOST_PACKAGES = [f"torch=={TORCH}", "nvidia-cuda-crt==13.0.*", "transformers==5.17.*", "accelerate"]
 HOST = CACHE / "gpu-host"
 TOOLCHAIN = ROOT / ".pixi/envs/default"
-BUILD = ROOT / "build/bundle"
+BUILD = ROOT / "build-bundle"  # As deep as build/, so that ccache finds the same commands.
 ARCHIVE = ROOT / "build/gpu-bundle.tar.xz"
 LARGEST_ARCHIVE = 60 << 20
 PROGRAMS = ["shardd", "shardctl", "infer-client"]

@@ -139,33 +139,35 @@ class Sweep {
   std::array<float, kWidth> totals_{};
 };
 
+void AttendWith(const Attention& attention, const Bundle& bundle) {
+  thread_local std::vector<float> scratch;
+  if (bundle.queries.rows > kLanes) {
+    Sweep<2>(attention, bundle, scratch).Run();
+  } else {
+    Sweep<1>(attention, bundle, scratch).Run();
+  }
+}
+
 void Attend(const Attention& attention) {
   constexpr int64_t kMostQueries = 2 * kLanes;
   const Grid<float>& queries = attention.queries;
   const int64_t size = attention.head_size;
   const int64_t group = queries.columns / size / attention.key_heads;
   const bool along_tokens = queries.rows > group;
-  const int64_t along = along_tokens ? queries.rows : group;
-  const int64_t across = along_tokens ? group : queries.rows;
+  const int64_t token_step = along_tokens ? kMostQueries : 1;
+  const int64_t member_step = along_tokens ? 1 : kMostQueries;
 #pragma omp parallel for collapse(3) schedule(dynamic)
   for (int64_t head = 0; head < attention.key_heads; ++head) {
-    for (int64_t other = 0; other < across; ++other) {
-      for (int64_t first = 0; first < along; first += kMostQueries) {
-        const int64_t token = along_tokens ? first : other;
-        const int64_t member = along_tokens ? other : first;
-        const Bundle bundle{.queries = {queries.Row(token) + (((head * group) + member) * size),
-                                        std::min(kMostQueries, along - first), size,
-                                        along_tokens ? queries.stride : size},
-                            .keys = attention.keys + (head * attention.head_stride),
-                            .values = attention.values + (head * attention.head_stride),
-                            .first_position = attention.positions - queries.rows + token,
-                            .position_step = along_tokens ? 1 : 0};
-        thread_local std::vector<float> scratch;
-        if (bundle.queries.rows > kLanes) {
-          Sweep<2>(attention, bundle, scratch).Run();
-        } else {
-          Sweep<1>(attention, bundle, scratch).Run();
-        }
+    for (int64_t member = 0; member < group; member += member_step) {
+      for (int64_t token = 0; token < queries.rows; token += token_step) {
+        const int64_t left = along_tokens ? queries.rows - token : group - member;
+        AttendWith(attention, {.queries = {queries.Row(token) + (((head * group) + member) * size),
+                                           std::min(kMostQueries, left), size,
+                                           along_tokens ? queries.stride : size},
+                               .keys = attention.keys + (head * attention.head_stride),
+                               .values = attention.values + (head * attention.head_stride),
+                               .first_position = attention.positions - queries.rows + token,
+                               .position_step = along_tokens ? 1 : 0});
       }
     }
   }

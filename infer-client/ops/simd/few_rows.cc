@@ -23,15 +23,19 @@ HWY_INLINE void Dots(const Product& product, const Weight* weights, int64_t inpu
                      int64_t spacing) {
   const int64_t depth = product.depth;
   Lanes sums[kRows][kInputs];
-  HWY_UNROLL(16) for (auto& row : sums) {
-    HWY_UNROLL(16) for (Lanes& sum : row) sum = hn::Zero(kFloats);
+#pragma GCC unroll 16
+  for (auto& row : sums) {
+#pragma GCC unroll 16
+    for (Lanes& sum : row) sum = hn::Zero(kFloats);
   }
   const auto step = [&](int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
-    HWY_UNROLL(16) for (int64_t row = 0; row < kRows; ++row) {
+#pragma GCC unroll 16
+    for (int64_t row = 0; row < kRows; ++row) {
       const Weight* next = weights + ((first + (row * spacing)) * depth) + at;
       __builtin_prefetch(next + (kPrefetchBytes / sizeof(Weight)));
       const Lanes weight = Widen(next, count);
-      HWY_UNROLL(16) for (int64_t i = 0; i < kInputs; ++i) {
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kInputs; ++i) {
         const Lanes value = Widen(product.input + ((input + i) * depth) + at, count);
         sums[row][i] = hn::MulAdd(weight, value, sums[row][i]);
       }
@@ -40,9 +44,10 @@ HWY_INLINE void Dots(const Product& product, const Weight* weights, int64_t inpu
   int64_t at = 0;
   for (; at + kLanes <= depth; at += kLanes) step(at, kLanes);
   if (at < depth) step(at, depth - at);
-
-  HWY_UNROLL(16) for (int64_t row = 0; row < kRows; ++row) {
-    HWY_UNROLL(16) for (int64_t i = 0; i < kInputs; ++i) {
+#pragma GCC unroll 16
+  for (int64_t row = 0; row < kRows; ++row) {
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kInputs; ++i) {
       float& out = product.out.Row(input + i)[first + (row * spacing)];
       out = hn::ReduceSum(kFloats, sums[row][i]) + (product.add ? out : 0);
     }

@@ -88,27 +88,35 @@ template <int64_t kRows, int64_t kPanels, typename Arithmetic = Fp32Arithmetic, 
 HWY_INLINE void AddOuterProducts(const Element& element, int64_t steps, Panels panels, float* sums,
                                  int64_t sums_stride) {
   Lanes held[kRows][kPanels];
-  HWY_UNROLL(16) for (int64_t row = 0; row < kRows; ++row) {
-    HWY_UNROLL(2)
-    for (int64_t i = 0; i < kPanels; ++i) held[row][i] =
-        Widen(sums + (row * sums_stride) + (i * kLanes));
+#pragma GCC unroll 16
+  for (int64_t row = 0; row < kRows; ++row) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < kPanels; ++i) {
+      held[row][i] = Widen(sums + (row * sums_stride) + (i * kLanes));
+    }
   }
-  HWY_UNROLL(2) for (int64_t at = 0; at < steps; ++at) {
+#pragma GCC unroll 2
+  for (int64_t at = 0; at < steps; ++at) {
     Lanes values[kPanels];
-    HWY_UNROLL(2) for (int64_t i = 0; i < kPanels; ++i) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < kPanels; ++i) {
       values[i] = Widen(panels.data + (i * panels.panel_stride) + (at * panels.step_stride));
     }
-    HWY_UNROLL(16) for (int64_t row = 0; row < kRows; ++row) {
+#pragma GCC unroll 16
+    for (int64_t row = 0; row < kRows; ++row) {
       const Lanes factor = hn::Set(kFloats, element(row, at));
-      HWY_UNROLL(2)
-      for (int64_t i = 0; i < kPanels; ++i) held[row][i] =
-          Arithmetic::MulAdd(factor, values[i], held[row][i]);
+#pragma GCC unroll 2
+      for (int64_t i = 0; i < kPanels; ++i) {
+        held[row][i] = Arithmetic::MulAdd(factor, values[i], held[row][i]);
+      }
     }
   }
-  HWY_UNROLL(16) for (int64_t row = 0; row < kRows; ++row) {
-    HWY_UNROLL(2)
-    for (int64_t i = 0; i < kPanels; ++i)
-        Put(held[row][i], sums + (row * sums_stride) + (i * kLanes));
+#pragma GCC unroll 16
+  for (int64_t row = 0; row < kRows; ++row) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < kPanels; ++i) {
+      Put(held[row][i], sums + (row * sums_stride) + (i * kLanes));
+    }
   }
 }
 

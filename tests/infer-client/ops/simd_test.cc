@@ -47,7 +47,10 @@ std::vector<char> Narrow(std::vector<float>& values) {
 
 void Multiply(Product product, int threads) {
   omp_set_num_threads(threads);
-  if (product.out.rows <= kFewRows) return MultiplyFew(product);
+  if (product.out.rows <= kFewRows) {
+    MultiplyFew(product);
+    return;
+  }
   std::vector<float> packed(RoundUp(product.out.rows, kPackedRows) * product.depth);
   Pack({product.input, product.out.rows, product.depth, product.depth}, packed.data());
   product.input = packed.data();

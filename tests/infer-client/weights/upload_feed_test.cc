@@ -59,8 +59,8 @@ struct Uploads : LocalDaemon {
            std::views::repeat(pass, kPasses) | std::views::join | std::views::chunk(setup.held)) {
         std::vector<std::pair<Range, TileFeed::Tile>> held;
         for (const size_t tile : group) held.emplace_back(tiles[tile].range(), feed->Next());
-        for (const auto& [range, tile] : held) {
-          link.Compute([this, &right, range, place = tile.get()] {
+        for (const auto& tile : held) {
+          link.Compute([this, &right, range = tile.first, place = tile.second.get()] {
             right += static_cast<size_t>(tiled.Holds(range, {place, range.length}));
           });
         }

@@ -110,6 +110,8 @@ class Programs:
         return self.json("infer-client plan", model, **flags)
 
     def tokenize(self, model, prompt, **flags):
+        if "\r" in prompt:  # Standard input would lose it.
+            return self.json("infer-client tokenize", model, prompt, **flags)
         return self.json("infer-client tokenize", model, "-", stdin=prompt, **flags)
 
     def logits(self, model, *prompt, **flags):
