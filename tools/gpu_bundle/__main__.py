@@ -58,7 +58,7 @@ def gather_libraries(bundle: Path) -> None:
                 shutil.copyfile(path, bundle / "lib" / name)
         search = ":".join(f"$ORIGIN/../{folder}" for folder in ("lib", "torch/lib", "torch/cuda"))
         run("patchelf", "--force-rpath", "--set-rpath", search, program)
-    run(TOOLCHAIN / "bin/strip", "--strip-unneeded", *(bundle / "lib").iterdir())
+    run(next(TOOLCHAIN.glob("bin/*-strip")), "--strip-unneeded", *(bundle / "lib").iterdir())
 
 
 def gather_scripts(python: Path, bundle: Path) -> None:
