@@ -12,8 +12,8 @@ SMALL_VRAM = 2 * GIB
 
 def decode_in_small_vram(bench: Bench) -> Result:
     work = Work(bench.model, SHORT_PROMPT, decode_passes=4, device=bench.device)
-    # Of a miniature, too, some must be left to stream.
-    vram = min(SMALL_VRAM, engines.least_memory(work) + bench.model.shape.bytes // 8)
+    # A miniature would fit, and must stream too.
+    vram = SMALL_VRAM if bench.model.shape.bytes > SMALL_VRAM else engines.least_memory(work)
     rivals = [engines.shardd(work, "--memory", str(vram))], engines.accelerate_on_gpu(work, vram)
     link, ours, *peers = compete(
         [
