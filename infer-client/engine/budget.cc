@@ -27,17 +27,17 @@ uint64_t ProgramBytes(const Device& device) {
   return RoundUp(OwnMemory(), allowance) + allowance;
 }
 
-void CheckFree(std::string_view flag, std::string_view where, uint64_t needed, uint64_t free,
-               uint64_t advice) {
+// What a job takes of `free` memory by default. The rest is for the programs and for other work.
+uint64_t MostOf(uint64_t free) { return free - std::min(free, (64 * kMiB) + (free / 16)); }
+
+void CheckFree(std::string_view flag, std::string_view where, uint64_t needed, uint64_t free) {
   if (needed <= free) return;
   Fail(ErrorCode::kExhausted,
        "the job would take {}, and {} has {} free: pass {} {}, or leave it out", FormatSize(needed),
-       where, FormatSize(free), flag, FormatSizeFlag(RoundDown(advice, kMiB)));
+       where, FormatSize(free), flag, FormatSizeFlag(RoundDown(MostOf(free), kMiB)));
 }
 
 }  // namespace
-
-uint64_t MostOf(uint64_t free) { return free - std::min(free, (64 * kMiB) + (free / 16)); }
 
 Budget::Budget(const Model& model, const Device& device, Job wanted, const Limits& limits)
     : job(FitToContext(wanted, model.network.architecture.rope.context)),
@@ -67,15 +67,12 @@ Budget::Budget(const Model& model, const Device& device, Job wanted, const Limit
 
 void Budget::CheckAvailable(const Model& model, const Device& device) const {
   const bool is_cpu = device.link() == nullptr;
-  const uint64_t free = device.FreeMemory();
-  const uint64_t weights =
-      is_cpu && SharesWeights(model) ? 0 : plan.resident_bytes + plan.ring_bytes();
-  CheckFree("--memory", device.id().str(), weights + demand.kv_cache + plan.activation_bytes, free,
-            MostOf(free));
+  const uint64_t in_daemon =
+      is_cpu && SharesWeights(model) ? plan.resident_bytes + plan.ring_bytes() : 0;
+  CheckFree("--memory", device.id().str(), planned_bytes() - in_daemon, device.FreeMemory());
   if (is_cpu || SharesWeights(model)) return;
-  const uint64_t ram = AvailableMemory();
   CheckFree("--host-memory", "the host", host.resident_bytes + (host.ring_slots * plan.slot_bytes),
-            ram, MostOf(ram));
+            AvailableMemory());
 }
 
 }  // namespace shardd::infer

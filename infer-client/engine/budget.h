@@ -24,14 +24,15 @@ struct Budget {
   // Fails, with the limits that would work, if this machine lacks the memory now.
   void CheckAvailable(const Model& model, const Device& device) const;
 
+  uint64_t planned_bytes() const {
+    return plan.resident_bytes + plan.ring_bytes() + plan.activation_bytes + demand.kv_cache;
+  }
+
   Job job;
   Demand demand;
   Plan plan;
   HostPlan host;                   // Empty for the CPU.
   uint64_t least_host_memory = 0;  // With the programs themselves.
 };
-
-// What a job takes of `free` memory by default. The rest is for the programs and for other work.
-uint64_t MostOf(uint64_t free);
 
 }  // namespace shardd::infer

@@ -27,10 +27,8 @@ auto WithRunner(const Engine& engine, const Work& job) {
     Runner runner = Load(engine);
     return job(runner);
   } catch (const c10::OutOfMemoryError&) {
-    const Plan& plan = engine.budget.plan;
-    const uint64_t planned = plan.resident_bytes + plan.ring_bytes() + plan.activation_bytes +
-                             engine.budget.demand.kv_cache;
-    const uint64_t fewer = std::min(planned, engine.device.FreeMemory()) * 3 / 4;
+    const uint64_t fewer =
+        std::min(engine.budget.planned_bytes(), engine.device.FreeMemory()) * 3 / 4;
     Fail(ErrorCode::kExhausted,
          "{} ran out of memory, which other jobs may be using: try --memory {}",
          engine.device.id().str(),
