@@ -26,6 +26,12 @@ File FileSystem::Create(const Path& path) {
   return {std::move(descriptor), path};
 }
 
+File FileSystem::Reopen(const Path& path) {
+  Descriptor descriptor(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_CLOEXEC));
+  if (!descriptor) FailSystem("open", path.native());
+  return {std::move(descriptor), path};
+}
+
 void FileSystem::Write(const File& file, uint64_t offset, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t count =

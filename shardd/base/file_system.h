@@ -18,6 +18,8 @@ class FileSystem {
   virtual void CreateFolders(const Path& folder);
   // Opens a new file to read and write. Fails if the name is taken.
   virtual File Create(const Path& path);
+  // Opens a file that is there, to go on writing it.
+  virtual File Reopen(const Path& path);
   virtual void Write(const File& file, uint64_t offset, std::span<const std::byte> bytes);
   virtual void Sync(const File& file);
   // Both settle whether a call that reports failure took effect all the same, as on NFS it can.

@@ -10,6 +10,7 @@
 #include "shardd/base/json.h"
 #include "shardd/base/size.h"
 #include "shardd/base/utf8.h"
+#include "shardd/format/blocks.h"
 
 namespace shardd {
 namespace {
@@ -127,6 +128,27 @@ void ReadHeaders(const Source& source, Checkpoint& checkpoint) {
 }
 
 }  // namespace
+
+void ReadInPieces(const File& file, uint64_t offset, uint64_t size, const PieceListener& listener) {
+  constexpr uint64_t kPieceBytes = 32 * kBlockBytes;
+  thread_local std::vector<std::byte> buffer(kPieceBytes);
+  for (uint64_t done = 0; done < size; done += kPieceBytes) {
+    const auto piece = std::span(buffer).first(std::min(kPieceBytes, size - done));
+    file.Read(offset + done, piece);
+    listener(done, piece);
+  }
+}
+
+Checkpoint Checkpoint::Read(const Folder& folder, const Source* /*config_from*/) {
+  return Read(folder);
+}
+
+bool Checkpoint::IsContiguous(const Tensor& /*tensor*/) const { return true; }
+
+void Checkpoint::ReadTensor(const File& file, const Tensor& tensor,
+                            const PieceListener& listener) const {
+  ReadInPieces(file, tensor.offset, tensor.size, listener);
+}
 
 Checkpoint Checkpoint::Read(const Source& source) {
   return InContext(source.Origin(), [&] {
