@@ -39,7 +39,7 @@ add_layer(shardd_client client SOURCES daemon.cc grpc_channel.cc grpc_status.cc 
   PUBLIC shardd_leases PRIVATE shardd_stubs absl::log_globals)
 add_layer(shardd_client_flags client SOURCES daemon_flags.cc PUBLIC shardd_client shardd_command_line)
 
-add_layer(shardd_checkpoint checkpoint PUBLIC shardd_format PRIVATE CURL::libcurl)
+add_layer(shardd_checkpoint checkpoint PUBLIC shardd_format PRIVATE CURL::libcurl OpenSSL::Crypto)
 add_layer(shardd_store store PUBLIC shardd_checkpoint)
 add_layer(shardd_cache cache
   PUBLIC shardd_store PRIVATE shardd_messages PkgConfig::uring RocksDB::rocksdb-shared)

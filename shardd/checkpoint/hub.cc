@@ -1,181 +1,136 @@
 #include "shardd/checkpoint/hub.h"
 
 #include <algorithm>
-#include <charconv>
-#include <thread>
+#include <set>
 
-#include "shardd/base/digest.h"
 #include "shardd/base/error.h"
-#include "shardd/base/host.h"
 #include "shardd/base/json.h"
-#include "shardd/base/parallel.h"
 #include "shardd/base/size.h"
 #include "shardd/checkpoint/checkpoint.h"
-#include "shardd/format/names.h"
+#include "shardd/checkpoint/hub_download.h"
 
 namespace shardd {
 namespace {
 
-constexpr int kMostTries = 5;
-constexpr size_t kParallelDownloads = 4;
+// A hundred thousand files take about half of it.
+constexpr uint64_t kLargestDescription = 64 * kMiB;
+// Far above any real file, and low enough for sums of sizes not to overflow.
+constexpr uint64_t kLargestFile = 16 * 1024 * kGiB;
 
-std::optional<uint64_t> ParseCount(std::string_view text) {
-  uint64_t count = 0;
-  if (std::from_chars(text.begin(), text.end(), count).ec != std::errc()) return std::nullopt;
-  return count;
+std::optional<HubFile> ListedFile(const Json& sibling) {
+  const Json size = sibling.value("size", Json());
+  const Json lfs = sibling.value("lfs", Json());
+  // The git blob of a large file is only a pointer to it.
+  const Json hash = lfs.is_object() ? lfs.value("sha256", Json()) : sibling.value("blobId", Json());
+  if (!size.is_number_unsigned() || size > kLargestFile || !hash.is_string()) return std::nullopt;
+  const HubFile file{.size = size, .hash = hash};
+  return IsSha1(file.hash) || IsSha256(file.hash) ? std::optional(file) : std::nullopt;
 }
 
-bool IsOffline() {
-  const std::string value = Environment("HF_HUB_OFFLINE").value_or("0");
-  return std::ranges::contains(std::array{"1", "true", "True", "TRUE", "on", "ON", "yes", "YES"},
-                               value);
+std::string HashIn(const HttpResponse& response) {
+  std::string tag = response.Header("x-linked-etag");
+  // A content network's own ETag can look like a SHA-256 without being one.
+  if (tag.empty() && !response.redirected) tag = response.Header("etag");
+  if (tag.starts_with("W/")) tag.erase(0, 2);
+  std::erase(tag, '"');
+  return IsSha1(tag) || IsSha256(tag) ? tag : "";
 }
 
-// As long as the server asks for, within reason, or else twice as long each time.
-std::chrono::milliseconds PauseAfter(int tries, const HttpResponse& response) {
-  constexpr uint64_t kLongestSeconds = 300;
-  std::optional<uint64_t> seconds = ParseCount(response.Header("retry-after"));
-  const std::string limit = response.Header("ratelimit");
-  if (const size_t at = limit.find(";t="); response.status == 429 && at != std::string::npos) {
-    seconds = ParseCount(limit.substr(at + 3));
-  }
-  if (seconds) return std::chrono::seconds(std::min(*seconds, kLongestSeconds));
-  return std::chrono::milliseconds(125 << tries);
+// `gated` is false, "auto" or "manual".
+bool IsSet(const Json& info, const char* key) {
+  const Json value = info.value(key, Json());
+  return !value.is_null() && value != false;
 }
 
 }  // namespace
 
-HubRepository::HubRepository(std::string id, const std::string& revision, std::string token)
-    : endpoint_(Environment("HF_ENDPOINT").value_or("https://huggingface.co")),
-      id_(std::move(id)),
-      token_(std::move(token)) {
-  if (!IsHubId(id_)) Fail(ErrorCode::kUsage, "{:?} is not a Hub id such as Qwen/Qwen3-8B", id_);
-  if (IsOffline()) Fail(ErrorCode::kUnavailable, "cannot fetch {}: HF_HUB_OFFLINE is set", id_);
-  if (!std::ranges::all_of(token_, [](char c) { return c > ' '; })) {
-    Fail(ErrorCode::kInvalid, "the Hub token holds a space or a control character");
-  }
-  if (endpoint_.ends_with('/')) endpoint_.pop_back();
-
+HubRepository::HubRepository(std::string id, const std::string& revision, std::string token,
+                             Effort effort)
+    : id_(std::move(id)), connection_(id_, std::move(token)) {
+  CheckRevision(revision);
+  const HttpRequest request{.url = std::format("/api/models/{}/revision/{}?blobs=true", id_,
+                                               EscapeForUrl(revision.empty() ? "main" : revision))};
   std::string body;
-  Send({.url = std::format("{}/api/models/{}/revision/{}", endpoint_, id_,
-                           EscapeForUrl(revision.empty() ? "main" : revision))},
-       [&](std::string_view piece) { body += piece; });
-  const Json info = ParseJsonObject(body, "the Hub's description of " + id_);
-  try {
-    commit_ = info.at("sha");
-    for (const Json& sibling : info.at("siblings")) names_.push_back(sibling.at("rfilename"));
-  } catch (const Json::exception&) {
-    Fail(ErrorCode::kInvalid, "the Hub's description of {} lacks its commit or its files", id_);
+  const BodyListener collect = [&](uint64_t offset, std::string_view piece) {
+    if (offset + piece.size() > kLargestDescription) {
+      Fail(ErrorCode::kExhausted, "the Hub's description of {} is over {}", id_,
+           FormatSize(kLargestDescription));
+    }
+    body.resize(offset);
+    body += piece;
+  };
+  if (effort == Effort::kBrief) {
+    connection_.SendOnce(request, collect);
+  } else {
+    connection_.Send(request, collect);
   }
-  std::erase_if(names_,
-                [](const auto& name) { return name.contains('/') || name.starts_with('.'); });
-  std::ranges::sort(names_);
+  ReadDescription(body);
 }
 
 std::string HubRepository::Read(const std::string& name, uint64_t offset, size_t length) const {
   std::string bytes;
-  if (length == 0) return bytes;
-  Send({.url = UrlOf(name), .offset = offset, .length = length},
-       [&](std::string_view piece) { bytes += piece; });
+  Stream(name, offset, length, [&](uint64_t, std::string_view piece) { bytes += piece; }, [] {});
+  if (const HubFile file = Describe(name); length == file.size) {
+    HubFileCheck check(file);
+    check.Add(bytes);
+    if (!check.Passes()) check.FailFor(name, id_);
+  }
   return bytes;
+}
+
+HubFile HubRepository::Describe(const std::string& name) const {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = files_.find(name); known != files_.end()) return known->second;
+  }
+  const HttpResponse response =
+      connection_.Send({.url = UrlOf(name), .head_only = true}, [](uint64_t, std::string_view) {});
+  std::optional<uint64_t> size = ParseCount(response.Header("x-linked-size"));
+  if (!size) size = ParseCount(response.Header("content-length"));
+  if (!size || *size > kLargestFile) {
+    Fail(ErrorCode::kInvalid, "the Hub gives no size up to {} for {} of {}",
+         FormatSize(kLargestFile), name, id_);
+  }
+  const std::scoped_lock lock(mutex_);
+  return files_[name] = {.size = *size, .hash = HashIn(response)};
+}
+
+void HubRepository::Stream(const std::string& name, uint64_t offset, uint64_t length,
+                           const BodyListener& listener,
+                           const std::function<void()>& heartbeat) const {
+  if (length == 0) return;
+  connection_.Send({.url = UrlOf(name), .offset = offset, .length = length, .heartbeat = heartbeat},
+                   listener);
 }
 
 void HubRepository::Download(FileSystem& file_system, const Path& folder,
                              const ProgressListener& listener) const {
-  const std::vector<std::string> names = CheckpointFiles(*this);
-  std::vector<RemoteFile> files(names.size());
-  ForEachInParallel(names.size(), kParallelDownloads,
-                    [&](size_t i) { files[i] = Describe(names[i]); });
-
-  uint64_t total = 0;
-  for (const RemoteFile& file : files) total += file.size;
-  if (const uint64_t room = space(folder).available; room < total) {
-    Fail(ErrorCode::kExhausted, "{} needs {}, and {} has {} free", id_, FormatSize(total),
-         folder.native(), FormatSize(room));
-  }
-
-  ProgressCounter progress("downloading", total, listener);
-  ForEachInParallel(names.size(), kParallelDownloads, [&](size_t i) {
-    File file = file_system.Create(folder / names[i]);
-    Hasher hasher;
-    uint64_t written = 0;
-    if (files[i].size > 0) {
-      Send({.url = UrlOf(names[i]), .length = files[i].size}, [&](std::string_view piece) {
-        file_system.Write(file, written, std::as_bytes(std::span(piece)));
-        hasher.Add(piece);
-        written += piece.size();
-        progress.Add(piece.size());
-      });
-    }
-    file_system.Sync(file);
-    file.Close();
-    if (!files[i].sha256.empty() && hasher.Finish().Hex() != files[i].sha256) {
-      Fail(ErrorCode::kCorrupt, "{} of {} does not match the Hub's SHA-256: try again", names[i],
-           id_);
-    }
-  });
+  DownloadFiles(*this, CheckpointFiles(*this), file_system, folder, listener);
 }
 
-HubRepository::RemoteFile HubRepository::Describe(const std::string& name) const {
-  constexpr size_t kSha256Digits = 64;
-  const HttpResponse response = Send({.url = UrlOf(name), .head_only = true}, [](auto) {});
-  // A content network's own ETag can look like a SHA-256 without being one.
-  const bool redirected = !response.Header("location").empty();
-  std::string tag = response.Header("x-linked-etag");
-  if (tag.empty() && !redirected) tag = response.Header("etag");
-  std::erase(tag, '"');
-  std::optional<uint64_t> size = ParseCount(response.Header("x-linked-size"));
-  if (!size) size = ParseCount(response.Header("content-length"));
-  if (!size) Fail(ErrorCode::kInvalid, "the Hub gives no size for {} of {}", name, id_);
-  return {.size = *size, .sha256 = tag.size() == kSha256Digits ? tag : ""};
+void HubRepository::ReadDescription(std::string_view text) {
+  const Json info = ParseJsonObject(text, "the Hub's description of " + id_);
+  std::set<std::string> names;
+  try {
+    commit_ = info.at("sha");
+    for (const Json& sibling : info.at("siblings")) {
+      const std::string name = sibling.at("rfilename");
+      if (!IsTopFileName(name)) continue;
+      names.insert(name);
+      if (const auto file = ListedFile(sibling)) files_[name] = *file;
+    }
+  } catch (const Json::exception&) {
+    commit_.clear();
+  }
+  if (!IsSha1(commit_)) {
+    Fail(ErrorCode::kInvalid, "the Hub's description of {} lacks its commit or its files", id_);
+  }
+  names_.assign(names.begin(), names.end());
+  is_restricted_ = IsSet(info, "gated") || IsSet(info, "private");
 }
 
 std::string HubRepository::UrlOf(const std::string& name) const {
-  return std::format("{}/{}/resolve/{}/{}", endpoint_, id_, EscapeForUrl(commit_),
-                     EscapeForUrl(name));
-}
-
-HttpResponse HubRepository::Send(HttpRequest request,
-                                 const std::function<void(std::string_view)>& receive) const {
-  request.bearer_token = token_;
-  for (int tries = 1;; ++tries) {
-    uint64_t received = 0;
-    bool receiver_failed = false;
-    HttpResponse response;
-    try {
-      response = SendHttp(request, [&](std::string_view piece) {
-        receiver_failed = true;
-        receive(piece);
-        receiver_failed = false;
-        received += piece.size();
-      });
-      if (!response.ok()) FailFor(request, response);
-      if (request.length.value_or(received) == received) return response;
-      Fail(ErrorCode::kUnavailable, "{} ended early", request.url);
-    } catch (const Error& error) {
-      if (received > 0) tries = 0;
-      if (receiver_failed || error.code() != ErrorCode::kUnavailable || tries == kMostTries) throw;
-    }
-    request.offset += received;
-    if (request.length) *request.length -= received;
-    std::this_thread::sleep_for(PauseAfter(tries, response));
-  }
-}
-
-void HubRepository::FailFor(const HttpRequest& request, const HttpResponse& response) const {
-  const std::string reason = response.Header("x-error-code");
-  if (reason == "RevisionNotFound") Fail(ErrorCode::kNotFound, "{} has no such revision", id_);
-  if (reason == "GatedRepo") {
-    Fail(ErrorCode::kDenied, "{} is gated: accept its terms on the Hub, and set HF_TOKEN", id_);
-  }
-  const bool passing = response.status == 429 || response.status >= 500;
-  if (!passing && commit_.empty()) {
-    Fail(ErrorCode::kNotFound,
-         "the Hub does not serve {} (HTTP {}): check the name, and set HF_TOKEN if it is private",
-         id_, response.status);
-  }
-  Fail(passing ? ErrorCode::kUnavailable : ErrorCode::kDenied, "cannot fetch {}: HTTP {}",
-       request.url, response.status);
+  return std::format("/{}/resolve/{}/{}", id_, commit_, EscapeForUrl(name));
 }
 
 }  // namespace shardd

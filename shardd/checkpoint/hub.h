@@ -1,50 +1,61 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "shardd/base/file_system.h"
 #include "shardd/base/progress.h"
-#include "shardd/checkpoint/http.h"
+#include "shardd/checkpoint/hub_connection.h"
+#include "shardd/checkpoint/hub_file.h"
 #include "shardd/checkpoint/source.h"
 
 namespace shardd {
 
 // One commit of a model on the Hugging Face Hub, or on the mirror that HF_ENDPOINT names.
-// A request that fails in passing is tried again, from where it stopped. Thread-safe.
+// Thread-safe.
 class HubRepository : public Source {
  public:
+  // Whether the first request outlasts passing failures.
+  enum class Effort : uint8_t { kPersistent, kBrief };
+
   // An empty revision is the main branch. An empty token asks anonymously.
-  HubRepository(std::string id, const std::string& revision, std::string token);
+  HubRepository(std::string id, const std::string& revision, std::string token,
+                Effort effort = Effort::kPersistent);
 
   std::string Origin() const override { return id_ + "@" + commit_; }
   std::vector<std::string> Names() const override { return names_; }
   uint64_t Size(const std::string& name) const override { return Describe(name).size; }
+  // A whole file is checked against its hash.
   std::string Read(const std::string& name, uint64_t offset, size_t length) const override;
 
-  // Fetches the checkpoint into an empty folder, and checks each file against the Hub's SHA-256.
+  const std::string& commit() const { return commit_; }
+  // Gated or private.
+  bool is_restricted() const { return is_restricted_; }
+  // It costs a request only once, and only where a mirror lists no sizes and hashes.
+  HubFile Describe(const std::string& name) const;
+  // `heartbeat` is called now and then, also while nothing arrives. It stops this by throwing.
+  void Stream(const std::string& name, uint64_t offset, uint64_t length,
+              const BodyListener& listener, const std::function<void()>& heartbeat) const;
+
+  // Fetches the checkpoint into an empty folder.
   void Download(FileSystem& file_system, const Path& folder,
                 const ProgressListener& listener) const;
 
  private:
-  struct RemoteFile {
-    uint64_t size = 0;
-    std::string sha256;  // Only large files have one.
-  };
-
-  RemoteFile Describe(const std::string& name) const;
+  void ReadDescription(std::string_view text);
   std::string UrlOf(const std::string& name) const;
-  HttpResponse Send(HttpRequest request,
-                    const std::function<void(std::string_view)>& receive) const;
-  [[noreturn]] void FailFor(const HttpRequest& request, const HttpResponse& response) const;
 
-  std::string endpoint_;
   std::string id_;
-  std::string token_;
+  HubConnection connection_;
   std::string commit_;
+  bool is_restricted_ = false;
   std::vector<std::string> names_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, HubFile> files_;
 };
 
 }  // namespace shardd

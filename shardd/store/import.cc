@@ -156,7 +156,7 @@ class Importer {
         checksums_.Write(ChecksumOffset(i, offset), std::as_bytes(std::span(checksums)));
         progress_.Add(piece.size());
       });
-      folder_.CheckUnchanged(file);
+      folder_.CheckUnchanged(checkpoint_.FileOf(tensor), file);
       tensor.digest = hasher.Finish();
     }
   }

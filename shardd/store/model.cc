@@ -75,9 +75,9 @@ class FolderModel : public Model {
     return checkpoint_.small_files.at(file.name);
   }
 
-  void Check(uint32_t /*tensor*/, uint64_t /*offset*/, std::span<const std::byte> /*bytes*/,
+  void Check(uint32_t tensor, uint64_t /*offset*/, std::span<const std::byte> /*bytes*/,
              const File& file) const override {
-    folder_.CheckUnchanged(file);
+    folder_.CheckUnchanged(checkpoint_.FileOf(checkpoint_.manifest.tensors[tensor]), file);
   }
 
  private:
