@@ -33,30 +33,36 @@ HubSource::HubSource(const HubRequest& request) : id_(request.id) {
   const std::string revision = request.revision.empty() ? "main" : request.revision;
   if (request.cache) cache_.emplace(*request.cache, id_);
   const std::optional<std::string> cached = cache_ ? cache_->CommitOf(revision) : std::nullopt;
-  if (cached) {
-    why_offline_ = "HF_HUB_OFFLINE is set";
-    UseSnapshot(*cached);
-    // Without a listing, a snapshot that lacks its tokenizer looks like a whole one.
-    const bool is_settled = revision == commit_ && !listing_.empty() && HasWholeCheckpoint();
-    DropUncachedExtras();
-    if (is_settled || IsHubOffline()) return;
-  } else if (cache_ && IsHubOffline()) {
-    Fail(ErrorCode::kUnavailable, "revision {} of {} is not in {}, and HF_HUB_OFFLINE is set",
-         revision, id_, request.cache->native());
-  }
-
-  using enum HubRepository::Effort;
-  try {
-    repository_ = std::make_unique<HubRepository>(
-        id_, revision, request.token, cached && HasWholeCheckpoint() ? kBrief : kPersistent);
-  } catch (const Error& error) {
-    if (!cached || error.code() != ErrorCode::kUnavailable) throw;
-    why_offline_ = std::format("the Hub cannot be reached ({})", error.what());
-    LogWarning(std::format("using the cached {}, since {}", Origin(), why_offline_));
+  if (!cached) {
+    if (request.cache && IsHubOffline()) {
+      Fail(ErrorCode::kUnavailable, "revision {} of {} is not in {}, and HF_HUB_OFFLINE is set",
+           revision, id_, request.cache->native());
+    }
+    UseHub(request, HubRepository::Effort::kPersistent);
     return;
   }
-  commit_ = repository_->commit();
-  names_ = repository_->Names();
+
+  UseSnapshot(*cached);
+  const std::optional<std::vector<std::string>> missing = MissingFiles();
+  // Without a listing, a snapshot that lacks its tokenizer looks like a whole one.
+  const bool is_whole = missing && missing->empty() && !listing_.empty();
+  if (IsHubOffline()) {
+    why_offline_ = "HF_HUB_OFFLINE is set";
+  } else if (is_whole && revision == commit_) {
+    why_offline_ = "the Hub was not asked";
+  } else {
+    const bool would_do = missing && std::ranges::all_of(*missing, IsExtra);
+    try {
+      UseHub(request,
+             would_do ? HubRepository::Effort::kBrief : HubRepository::Effort::kPersistent);
+      return;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kUnavailable) throw;
+      why_offline_ = std::format("the Hub cannot be reached ({})", error.what());
+      LogWarning(std::format("using the cached {}, since {}", Origin(), why_offline_));
+    }
+  }
+  DropUncachedExtras(missing.value_or(std::vector<std::string>()));
 }
 
 uint64_t HubSource::Size(const std::string& name) const {
@@ -71,7 +77,7 @@ std::string HubSource::Read(const std::string& name, uint64_t offset, size_t len
 
 std::optional<Path> HubSource::CachedPath(const std::string& name) const {
   if (!cache_ || !std::ranges::binary_search(names_, name)) return std::nullopt;
-  const Path path = cache_->SnapshotOf(commit_) / name;
+  Path path = cache_->SnapshotOf(commit_) / name;
   const std::optional<uint64_t> size = ReadableSize(path);
   if (!repository_) {
     const auto listed = listing_.find(name);
@@ -81,7 +87,7 @@ std::optional<Path> HubSource::CachedPath(const std::string& name) const {
   const HubFile file = repository_->Describe(name);
   if (size == file.size) return path;
   // Most commits leave the weights alone, and the blobs of an earlier one serve.
-  const Path blob = cache_->BlobOf(file.hash);
+  Path blob = cache_->BlobOf(file.hash);
   if (!file.hash.empty() && ReadableSize(blob) == file.size) return blob;
   return std::nullopt;
 }
@@ -92,6 +98,12 @@ const HubRepository& HubSource::RepositoryFor(const std::string& name) const {
          id_, why_offline_);
   }
   return *repository_;
+}
+
+void HubSource::UseHub(const HubRequest& request, HubRepository::Effort effort) {
+  repository_ = std::make_unique<HubRepository>(id_, request.revision, request.token, effort);
+  commit_ = repository_->commit();
+  names_ = repository_->Names();
 }
 
 void HubSource::UseSnapshot(const std::string& commit) {
@@ -106,18 +118,21 @@ void HubSource::UseSnapshot(const std::string& commit) {
   names_.assign(names.begin(), names.end());
 }
 
-void HubSource::DropUncachedExtras() {
+void HubSource::DropUncachedExtras(const std::vector<std::string>& missed) {
+  for (const std::string& name : missed | std::views::filter(IsExtra)) {
+    LogWarning(std::format("{} of {} is left out: the cache lacks it", name, id_));
+  }
   const auto is_kept = [&](const std::string& name) { return !IsExtra(name) || CachedPath(name); };
   names_ = names_ | std::views::filter(is_kept) | std::ranges::to<std::vector>();
 }
 
-bool HubSource::HasWholeCheckpoint() const {
+std::optional<std::vector<std::string>> HubSource::MissingFiles() const {
   try {
-    return std::ranges::all_of(CheckpointFiles(*this), [&](const std::string& name) {
-      return CachedPath(name).has_value();
-    });
+    std::vector<std::string> names = CheckpointFiles(*this);
+    std::erase_if(names, [&](const std::string& name) { return CachedPath(name).has_value(); });
+    return names;
   } catch (const Error&) {
-    return false;
+    return std::nullopt;
   }
 }
 

@@ -42,9 +42,12 @@ class HubSource : public Source {
   bool is_restricted() const { return repository_ && repository_->is_restricted(); }
 
  private:
+  void UseHub(const HubRequest& request, HubRepository::Effort effort);
   void UseSnapshot(const std::string& commit);
-  void DropUncachedExtras();
-  bool HasWholeCheckpoint() const;
+  // Warns of those among `missed`, which an import would have taken.
+  void DropUncachedExtras(const std::vector<std::string>& missed);
+  // The checkpoint's files that the cache lacks. Nothing if it has too little to tell.
+  std::optional<std::vector<std::string>> MissingFiles() const;
 
   std::string id_;
   std::optional<CachedRepository> cache_;
