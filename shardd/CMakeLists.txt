@@ -7,6 +7,7 @@ find_package(RocksDB CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 file(GLOB base_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/base base/*.cc)
 list(REMOVE_ITEM base_sources checksum_variant.cc cli11.cc command_line.cc)
@@ -30,7 +31,8 @@ endif()
 add_layer(shardd_command_line base SOURCES cli11.cc command_line.cc PUBLIC shardd_base CLI11::CLI11)
 target_compile_definitions(shardd_command_line PUBLIC CLI11_COMPILE)
 
-add_layer(shardd_format format PUBLIC shardd_base PRIVATE shardd_messages)
+add_layer(shardd_format format PUBLIC shardd_base PRIVATE shardd_messages PkgConfig::zstd)
+set_source_files_properties(format/byte_planes.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 # The lease path, on both sides, is kept apart from gRPC: ThreadSanitizer misreports inside gRPC.
 add_layer(shardd_leases client SOURCES shared_memory_channel.cc tile_stream.cc
