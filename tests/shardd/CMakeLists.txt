@@ -3,6 +3,7 @@ add_layer(shardd_test_support support PUBLIC shardd_store shardd_leases GTest::g
 add_tests(store_tests
   SOURCES base/host_test.cc base/size_test.cc format/manifest_test.cc format/safetensors_test.cc
           checkpoint/checkpoint_test.cc store/import_test.cc store/import_faults_test.cc
+          base/host_list_test.cc
           format/byte_planes_test.cc
   LIBRARIES shardd_test_support shardd_cache)
 
