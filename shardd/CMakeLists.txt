@@ -35,7 +35,7 @@ add_layer(shardd_format format PUBLIC shardd_base PRIVATE shardd_messages PkgCon
 set_source_files_properties(format/byte_planes.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 # The lease path, on both sides, is kept apart from gRPC: ThreadSanitizer misreports inside gRPC.
-add_layer(shardd_leases client SOURCES shared_memory_channel.cc tile_stream.cc
+add_layer(shardd_leases client SOURCES reconnecting_channel.cc shared_memory_channel.cc tile_stream.cc
   PUBLIC shardd_format PRIVATE shardd_messages)
 add_layer(shardd_client client SOURCES daemon.cc grpc_channel.cc grpc_status.cc private_daemon.cc
   PUBLIC shardd_leases PRIVATE shardd_stubs absl::log_globals)

@@ -57,7 +57,12 @@ class GrpcChannel : public Channel {
     std::unique_lock lock(mutex_);
     const Transfer& transfer = transfers_.at(id);
     changed_.wait(lock, [&] { return transfer.complete || failure_; });
-    if (!transfer.complete) std::rethrow_exception(failure_);
+    if (!transfer.complete) {
+      // The channel may stay for the sake of its kept leases, which need no ring.
+      transfers_.clear();
+      streamed_ = Arena();
+      std::rethrow_exception(failure_);
+    }
     return std::move(transfers_.extract(id).mapped().place.lease);
   }
 
@@ -87,6 +92,7 @@ class GrpcChannel : public Channel {
         reply.Clear();  // Frees gRPC's buffers while they are still in the cache.
       }
     } catch (...) {
+      context_.TryCancel();  // A daemon that is still there takes its window back.
       const std::scoped_lock lock(mutex_);
       failure_ = std::current_exception();
       changed_.notify_all();
@@ -103,7 +109,9 @@ class GrpcChannel : public Channel {
     lock.unlock();
 
     if (!transfer.place.lease) {
-      transfer.place = OwnBytes::Allocate(arena_, transfer.fetch.range.length, transfer.fetch.keep);
+      const Fetch& fetch = transfer.fetch;
+      transfer.place =
+          OwnBytes::Allocate(fetch.keep ? kept_ : streamed_, fetch.range.length, fetch.keep);
     }
     std::span<std::byte>& rest = transfer.place.writable;
     if (chunk.data().size() > rest.size()) {
@@ -129,7 +137,8 @@ class GrpcChannel : public Channel {
   std::mutex write_mutex_;  // gRPC forbids a write during or after Finish.
   bool finished_ = false;
   uint64_t window_ = 0;
-  Arena arena_;
+  Arena kept_;
+  Arena streamed_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -139,6 +148,16 @@ class GrpcChannel : public Channel {
 };
 
 }  // namespace
+
+grpc::ChannelArguments WithKeepalive(grpc::ChannelArguments arguments) {
+  constexpr int kAnswerMilliseconds = 20'000;
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kAnswerMilliseconds);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", kAnswerMilliseconds);
+  // A client that waits for a slow store sends nothing else.
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return arguments;
+}
 
 std::unique_ptr<Channel> OpenGrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name,
                                          const Digest& model, WindowRequest window) {

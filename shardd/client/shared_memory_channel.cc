@@ -30,7 +30,15 @@ class SharedMemoryChannel : public Channel {
 
   Lease Await(uint64_t id) override {
     if (!arrived_.contains(id)) SendReleases();
-    while (!arrived_.contains(id)) ReceiveLease();
+    try {
+      while (!arrived_.contains(id)) ReceiveLease();
+    } catch (const Error&) {
+      // The channel may stay for the sake of a few leases, and should pin only their segments.
+      arrived_.clear();
+      segments_.clear();
+      SendReleases();
+      throw;
+    }
     return std::move(arrived_.extract(id).mapped());
   }
 

@@ -4,6 +4,7 @@
 
 #include "shardd/base/error.h"
 #include "shardd/client/own_bytes.h"
+#include "shardd/client/reconnecting_channel.h"
 
 namespace shardd {
 
@@ -37,10 +38,10 @@ Lease TileStream::Next() {
   Lease lease = channel_->Await(fetch);
   const uint64_t cost = LeaseCost(tiles_[tile].range.length);
   if (tiles_[tile].resident) {
-    resident_[tile] = Keep(std::move(lease));
+    resident_[tile] = lease = Keep(std::move(lease));
     ring_filled_ -= cost;
     Prefetch();
-    return resident_[tile];
+    return lease;
   }
   return {lease.get(), [this, inner = lease, cost](const Leased*) mutable {
             inner.reset();
@@ -75,6 +76,20 @@ void TileStream::Copy(std::span<const Range> ranges, std::span<std::byte> into) 
 }
 
 void TileStream::Prefetch() {
+  auto* reconnecting = dynamic_cast<ReconnectingChannel*>(channel_.get());
+  if (reconnecting != nullptr && reconnecting->TakeCallToLetGo()) {
+    // Resident tiles now need room in the ring again, ahead of those that fill it. So it restarts.
+    std::ranges::fill(resident_, nullptr);
+    ever_requested_.assign(tiles_.size(), false);
+    copies_.CloseEmptySegments();
+    for (Scheduled& scheduled : schedule_) {
+      if (scheduled.fetch == 0) continue;
+      channel_->Await(std::exchange(scheduled.fetch, 0));
+      ring_filled_ -= LeaseCost(tiles_[scheduled.tile].range.length);
+    }
+    prefetched_ = 0;
+  }
+
   std::vector<Fetch> fetches;
   for (; prefetched_ < schedule_.size(); ++prefetched_) {
     Scheduled& next = schedule_[prefetched_];

@@ -10,7 +10,7 @@ add_tests(store_tests
 # These link no gRPC, so that ThreadSanitizer can run them.
 add_tests(lease_tests
   SOURCES base/arena_test.cc cache/ram_tier_test.cc client/tile_stream_test.cc
-          server/lease_server_test.cc
+          server/lease_server_test.cc client/reconnecting_channel_test.cc
   LIBRARIES shardd_test_support shardd_sessions)
 
 add_tests(server_tests
