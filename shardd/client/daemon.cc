@@ -14,6 +14,7 @@
 #include "shardd/client/grpc_channel.h"
 #include "shardd/client/grpc_status.h"
 #include "shardd/client/private_daemon.h"
+#include "shardd/client/reconnecting_channel.h"
 
 namespace shardd {
 namespace {
@@ -101,6 +102,7 @@ struct Daemon::Connection {
   }
 
   std::string address;
+  std::chrono::duration<double> patience{};
   std::optional<PrivateDaemon> child;
   std::unique_ptr<v1::Daemon::Stub> stub;
 };
@@ -114,8 +116,9 @@ Daemon Daemon::Connect(const std::string& address, std::chrono::duration<double>
   CheckAddress(address);
   auto connection = std::make_unique<Connection>();
   connection->address = address;
-  const auto channel =
-      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), ChannelArguments());
+  connection->patience = patience;
+  const auto channel = grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(),
+                                                 WithKeepalive(ChannelArguments()));
   const auto start = std::chrono::system_clock::now();
   if (!channel->WaitForConnected(start + std::chrono::seconds(1))) {
     LogInfo("waiting for " + connection->Name());
@@ -205,12 +208,20 @@ OpenedModel Daemon::OpenSource(const CheckpointSource& source,
 }
 
 std::unique_ptr<Channel> Daemon::OpenChannel(const Digest& model, WindowRequest window) const {
-  if (!is_local()) return OpenGrpcChannel(*connection_->stub, connection_->Name(), model, window);
-  const std::optional<PrivateDaemon>& child = connection_->child;
-  return OpenSharedMemoryChannel(
-      child ? PacketSocket(child->Connect(kConnectLeases))
-            : PacketSocket::Connect(LeaseSocketOf(address().substr(kUnixScheme.size()))),
-      model, window);
+  if (const std::optional<PrivateDaemon>& child = connection_->child) {
+    return OpenSharedMemoryChannel(PacketSocket(child->Connect(kConnectLeases)), model, window);
+  }
+  const auto open = [&connection = *connection_, local = is_local(), model](WindowRequest asked) {
+    if (!local) return OpenGrpcChannel(*connection.stub, connection.Name(), model, asked);
+    const Path socket = LeaseSocketOf(connection.address.substr(kUnixScheme.size()));
+    return OpenSharedMemoryChannel(ConnectToLeaseSocket(socket), model, asked);
+  };
+  return std::make_unique<ReconnectingChannel>(
+      ReconnectingChannel::Options{.open = open,
+                                   .daemon_name = connection_->Name(),
+                                   .patience = connection_->patience,
+                                   .shares_memory = is_local()},
+      window);
 }
 
 }  // namespace shardd

@@ -66,6 +66,9 @@ struct Endpoint {
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Frees the window of a client whose host has died without closing its connection.
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+    // Clients ping every ten seconds, and by default gRPC would hang up on them for it.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     if (address) builder.AddListeningPort(*address, grpc::InsecureServerCredentials(), &port);
     server = builder.BuildAndStart();
     if (!server) {

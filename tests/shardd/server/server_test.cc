@@ -110,6 +110,7 @@ TEST_P(EachTransport, ReportsATruncatedObject) {
 }
 
 TEST_P(EachTransport, ReportsADaemonThatStopsMidway) {
+  daemon = Daemon::Connect(daemon.address(), std::chrono::seconds(0));
   const auto stream = tiled.Stream(Open());
   stream->Schedule(std::vector<size_t>{1, 2, 3, 4});
   const Lease held = stream->Next();
