@@ -1,15 +1,13 @@
 add_layer(shardd_test_support support PUBLIC shardd_store shardd_leases GTest::gtest)
 
-add_tests(store_tests
-  SOURCES base/host_test.cc base/size_test.cc format/manifest_test.cc format/safetensors_test.cc
-          checkpoint/checkpoint_test.cc store/import_test.cc store/import_faults_test.cc
-          checkpoint/folder_test.cc checkpoint/hub_cache_test.cc
-  LIBRARIES shardd_test_support shardd_cache)
+file(GLOB store_tests CONFIGURE_DEPENDS base/*.cc format/*.cc checkpoint/*.cc store/*.cc)
+list(FILTER store_tests EXCLUDE REGEX arena_test)
+add_tests(store_tests SOURCES ${store_tests} LIBRARIES shardd_test_support shardd_cache)
 
 # These link no gRPC, so that ThreadSanitizer can run them.
 add_tests(lease_tests
   SOURCES base/arena_test.cc cache/ram_tier_test.cc client/tile_stream_test.cc
-          server/lease_server_test.cc
+          server/lease_server_test.cc client/reconnecting_channel_test.cc
   LIBRARIES shardd_test_support shardd_sessions)
 
 add_tests(server_tests
