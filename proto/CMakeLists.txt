@@ -2,7 +2,7 @@ find_package(Protobuf CONFIG REQUIRED GLOBAL)
 find_package(gRPC CONFIG REQUIRED GLOBAL)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
-set(protos manifest.proto read.proto daemon.proto health.proto)
+set(protos manifest.proto move.proto store.proto node.proto read.proto daemon.proto health.proto)
 list(TRANSFORM protos PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE inputs)
 list(TRANSFORM protos REPLACE "(.+)\\.proto" "${generated}/proto/\\1.pb.cc" OUTPUT_VARIABLE messages)
 set(stubs ${generated}/proto/daemon.grpc.pb.cc)

@@ -19,6 +19,7 @@ struct Flags {
   std::optional<Path> state_folder;
   std::optional<std::string> listen;
   bool insecure = false;
+  std::vector<Path> inboxes;
   std::optional<uint64_t> ram;
   std::string reader = "auto";
   std::optional<int> lifeline;
@@ -65,7 +66,8 @@ Server::Shared SharedOptions(const Flags& flags) {
           .socket = absolute(flags.socket.value_or(state / "shardd.sock")),
           .state_folder = state,
           .ram = ram,
-          .listen = flags.listen};
+          .listen = flags.listen,
+          .inboxes = flags.inboxes};
 }
 
 // Each segment of the arena and each client takes a descriptor.
@@ -124,6 +126,10 @@ int main(int argc, char** argv) {
     app.add_option("--state-dir", flags.state_folder,
                    "A local folder for the index [~/.local/state/shardd]")
         ->type_name("DIR");
+    app.add_option("--import-from", flags.inboxes,
+                   "Import folders below this one for callers who can read them")
+        ->type_name("DIR")
+        ->check(CLI::Validator(CLI::ExistingDirectory).description(""));
     app.add_option("--reader", flags.reader, "How to read the store [auto]")
         ->envname("SHARDD_READER")
         ->check(CLI::IsMember({"auto", "io_uring", "pread"}));

@@ -1,5 +1,6 @@
-add_layer(shardctl_commands shardctl SOURCES import.cc list.cc show.cc status.cc summary.cc
-  PUBLIC shardd_client_flags)
+file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/shardctl shardctl/*.cc)
+list(REMOVE_ITEM commands main.cc)
+add_layer(shardctl_commands shardctl SOURCES ${commands} PUBLIC shardd_client_flags shardd_store)
 add_executable(shardctl shardctl/main.cc)
 target_link_libraries(shardctl PRIVATE shardctl_commands)
 install(TARGETS shardctl)

@@ -43,7 +43,7 @@ OpenedModel FetchFromHub(const Daemon& daemon, const std::string& id, Model::Nee
   Understand(id, described);  // Before a download of hours, and not after it.
   LogInfo(std::format("importing {} ({}) into {}", id,
                       FormatSize(BytesOf(described.manifest.tensors)), daemon.Status().store));
-  daemon.Import(hub, id, /*replace=*/false, ShowProgress());
+  daemon.Import(hub, ShowProgress());
   return daemon.Open(id, SmallFiles());
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "shardd/base/error.h"
 #include "shardd/base/size.h"
@@ -58,6 +59,18 @@ std::string File::Read(uint64_t offset, size_t length) const {
   std::string bytes(length, '\0');
   Read(offset, std::as_writable_bytes(std::span(bytes)));
   return bytes;
+}
+
+bool File::Holds(uint64_t offset, std::span<const std::byte> bytes) const {
+  thread_local std::vector<std::byte> own;
+  own.resize(bytes.size());
+  return ReadUpTo(offset, own) == own.size() &&
+         (own.empty() || std::memcmp(own.data(), bytes.data(), own.size()) == 0);
+}
+
+void File::DropFromCache(uint64_t offset, uint64_t length) const {
+  posix_fadvise(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(length),
+                POSIX_FADV_DONTNEED);
 }
 
 void File::Close() {

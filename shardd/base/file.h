@@ -44,6 +44,11 @@ class File {
   void Read(uint64_t offset, std::span<std::byte> into) const;
   std::string Read(uint64_t offset, size_t length) const;
 
+  // Whether these bytes are at `offset`.
+  bool Holds(uint64_t offset, std::span<const std::byte> bytes) const;
+  // Makes the next read of what is already durable come from the disk. No length means all.
+  void DropFromCache(uint64_t offset = 0, uint64_t length = 0) const;
+
   // Reports the write errors that a network file system holds back until now.
   void Close();
 

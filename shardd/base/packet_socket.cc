@@ -13,7 +13,7 @@ namespace shardd {
 namespace {
 
 // Makes a socket, and calls `attach` (connect or bind) on it with `path`.
-Descriptor SocketAt(const Path& path, int (*attach)(int, const sockaddr*, socklen_t),
+Descriptor SocketAt(const Path& path, int type, int (*attach)(int, const sockaddr*, socklen_t),
                     std::string_view action) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   if (path.native().size() >= sizeof address.sun_path) {
@@ -21,7 +21,7 @@ Descriptor SocketAt(const Path& path, int (*attach)(int, const sockaddr*, sockle
          path.native(), sizeof address.sun_path - 1);
   }
   path.native().copy(address.sun_path, path.native().size());
-  Descriptor descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  Descriptor descriptor(socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
   if (!descriptor ||
       attach(descriptor.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) {
     FailSystem(action, path.native());
@@ -48,11 +48,11 @@ struct Envelope {
 }  // namespace
 
 PacketSocket PacketSocket::Connect(const Path& path) {
-  return PacketSocket(SocketAt(path, connect, "connect to"));
+  return PacketSocket(SocketAt(path, SOCK_SEQPACKET, connect, "connect to"));
 }
 
-PacketSocket PacketSocket::Listen(const Path& path) {
-  Descriptor descriptor = SocketAt(path, bind, "listen on");
+PacketSocket PacketSocket::Listen(const Path& path, int type) {
+  Descriptor descriptor = SocketAt(path, type, bind, "listen on");
   if (listen(descriptor.get(), SOMAXCONN) != 0) FailSystem("listen on", path.native());
   return PacketSocket(std::move(descriptor));
 }

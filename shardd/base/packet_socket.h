@@ -22,9 +22,12 @@ class PacketSocket {
   static constexpr size_t kLargestPacket = 65'536;
 
   static PacketSocket Connect(const Path& path);
-  static PacketSocket Listen(const Path& path);
+  // With SOCK_STREAM, what it accepts is only good for Release.
+  static PacketSocket Listen(const Path& path, int type);
 
   explicit PacketSocket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
+
+  Descriptor Release() && { return std::move(descriptor_); }
 
   // `bytes` is not empty. Returns false if the other end has gone.
   bool Send(std::string_view bytes, const Descriptor* attachment = nullptr) const;

@@ -4,16 +4,20 @@
 #include <rocksdb/env.h>
 #include <rocksdb/write_batch.h>
 
-#include "proto/daemon.pb.h"
+#include <cstring>
+#include <map>
+
 #include "shardd/base/error.h"
 #include "shardd/base/log.h"
-#include "shardd/base/size.h"
+#include "shardd/format/summary.h"
+#include "shardd/store/checksums.h"
+#include "shardd/store/names.h"
 
 namespace shardd {
 namespace {
 
-std::string ModelKey(const Digest& id) { return "model/" + id.Bytes(); }
-std::string ShardKey(const Digest& digest) { return "shard/" + digest.Bytes(); }
+std::string SummaryKey(const Digest& id) { return "summary/" + id.Bytes(); }
+std::string PartsKey(const Digest& id) { return "parts/" + id.Bytes(); }
 
 void Check(const rocksdb::Status& status) {
   if (!status.ok()) Fail(ErrorCode::kIo, "the index failed: {}", status.ToString());
@@ -42,46 +46,67 @@ Index::Index(const Store& store, const std::optional<Path>& folder) : store_(sto
 
 Index::~Index() = default;
 
-std::vector<ModelSummary> Index::Refresh() {
-  std::vector<ModelSummary> models;
-  for (const std::string& name : store_.Names()) {
-    ModelSummary model;
+v1::ListReply Index::List() {
+  const Names names(store_);
+  v1::ListReply list;
+  std::vector<std::vector<Part>> parts;
+  std::map<Digest, int> users;
+  for (const std::string& name : names.List()) {
+    v1::ModelSummary summary;
+    std::optional<Named> model;
     try {
-      const std::optional<Digest> id = store_.Resolve(name);
-      if (!id) continue;
-      model = Summarize(*id);
+      model = names.Find(name);
+      if (!model) continue;
+      parts.push_back(Summarize(model->id, summary));
     } catch (const Error& error) {
-      model.problem = error.what();
+      if (model && names.Find(name) != model) continue;  // It was removed and collected just now.
+      parts.emplace_back();
+      summary.set_problem(error.what());
     }
-    model.name = name;
-    models.push_back(std::move(model));
+    for (const Part& part : parts.back()) ++users[part.object];
+    summary.set_name(name);
+    if (model) summary.set_owner(model->owner);
+    *list.add_models() = std::move(summary);
   }
-  return models;
+  for (int i = 0; i < list.models_size(); ++i) {
+    uint64_t bytes = 0;
+    for (const Part& part : parts[i]) bytes += users[part.object] == 1 ? part.bytes : 0;
+    if (!list.models(i).has_problem()) list.mutable_models(i)->set_bytes_freeable(bytes);
+  }
+  for (const Removal& removal : names.Removals()) {
+    v1::Removal& added = *list.add_removed();
+    added.set_name(removal.name);
+    added.set_id(removal.model.id.Bytes());
+    added.set_owner(removal.model.owner);
+    added.set_age_seconds(
+        std::max<int64_t>((WallTime() - removal.time) / std::chrono::seconds(1), 0));
+  }
+  return list;
 }
 
-std::optional<std::vector<Tensor>> Index::FindShard(const Digest& shard) const {
-  return Get(ShardKey(shard)).transform([](const auto& bytes) {
-    return Manifest::Parse(bytes).tensors;
-  });
-}
-
-ModelSummary Index::Summarize(const Digest& id) {
-  v1::ModelSummary message;
-  if (const auto bytes = Get(ModelKey(id)); bytes && message.ParseFromString(*bytes)) {
-    return ModelSummary::FromProto(message);
+std::vector<Index::Part> Index::Summarize(const Digest& id, v1::ModelSummary& summary) {
+  std::vector<Part> parts;
+  const std::optional<std::string> known = Get(PartsKey(id));
+  if (known && summary.ParseFromString(Get(SummaryKey(id)).value_or(""))) {
+    parts.resize(known->size() / sizeof(Part));
+    std::memcpy(parts.data(), known->data(), parts.size() * sizeof(Part));
+    return parts;
   }
   const Manifest manifest = store_.ReadManifest(id);
-  rocksdb::WriteBatch batch;
-  for (const Shard& shard : manifest.shards) {
-    const Manifest alone{.tensors = {std::from_range, manifest.TensorsOf(shard)},
-                         .shards = {{.name = shard.name, .count = shard.count}}};
-    Check(batch.Put(ShardKey(DigestOf(alone.tensors)), alone.Serialize()));
+  summary = shardd::Summarize("", id, manifest);
+  std::map<Digest, uint64_t> sizes = {{id, store_.OpenObject(id).Version().size},
+                                      {manifest.checksums, Checksums(manifest).size()}};
+  for (const SmallFile& file : manifest.files) sizes[file.object] = file.size;
+  for (const auto& [name, object] : manifest.objects) {
+    if (object.link == Object::Link::kNone) sizes[name] = object.size;
   }
-  ModelSummary summary = ModelSummary::Of("", id, manifest);
-  summary.ToProto(message);
-  Check(batch.Put(ModelKey(id), message.SerializeAsString()));
+  for (const auto& [object, bytes] : sizes) parts.push_back({object, bytes});
+  rocksdb::WriteBatch batch;
+  Check(batch.Put(SummaryKey(id), summary.SerializeAsString()));
+  Check(batch.Put(PartsKey(id),
+                  {reinterpret_cast<const char*>(parts.data()), parts.size() * sizeof(Part)}));
   Check(database_->Write({}, &batch));
-  return summary;
+  return parts;
 }
 
 std::optional<std::string> Index::Get(const std::string& key) const {

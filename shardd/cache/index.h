@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "shardd/format/reports.h"
+#include "proto/store.pb.h"
 #include "shardd/store/store.h"
 
 namespace rocksdb {
@@ -23,13 +23,16 @@ class Index {
   ~Index();
 
   // Lists the store's models, and first indexes those that are new to it.
-  std::vector<ModelSummary> Refresh();
-
-  // Where an indexed model keeps the shard with this digest.
-  std::optional<std::vector<Tensor>> FindShard(const Digest& shard) const;
+  v1::ListReply List();
 
  private:
-  ModelSummary Summarize(const Digest& id);
+  // An object of a model, with the bytes that deleting it would free.
+  struct Part {
+    Digest object;
+    uint64_t bytes = 0;
+  };
+
+  std::vector<Part> Summarize(const Digest& id, v1::ModelSummary& summary);
   std::optional<std::string> Get(const std::string& key) const;
 
   const Store& store_;

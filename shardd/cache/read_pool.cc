@@ -12,16 +12,6 @@ constexpr int kThreads = 16;
 
 }  // namespace
 
-Extent Extent::Around(const Tensor& tensor, const Range& range) {
-  const uint64_t start = RoundDown(range.offset, kBlockBytes);
-  const uint64_t end = std::min(RoundUp(range.offset + range.length, kBlockBytes), tensor.size);
-  const uint64_t file_offset = RoundDown(tensor.offset + start, kPageBytes);
-  return {.blocks = {.tensor = range.tensor, .offset = start, .length = end - start},
-          .file_offset = file_offset,
-          .file_length = RoundUp(tensor.offset + end, kPageBytes) - file_offset,
-          .lead = tensor.offset + start - file_offset};
-}
-
 ReadPool::ReadPool(ReadMethod method) {
   std::vector<std::unique_ptr<Reader>> readers(kThreads);
   std::ranges::generate(readers, [&] { return Reader::Create(method); });
@@ -50,17 +40,9 @@ void ReadPool::Run(Reader& reader, const Job& job) {
   std::optional<Error> failure;
   CountReader(+1, 0);
   try {
-    InContext("tensor " + tensor.name, [&] {
-      // Opened for each read: a model can have more objects than a process has descriptors.
-      const File file = File::OpenDirect(job.model->PathOf(tensor));
-      const std::span<std::byte> pages = job.place.Populated().first(extent.file_length);
-      const uint64_t needed = extent.lead + extent.blocks.length;
-      if (reader.Read(file, extent.file_offset, pages) < needed) {
-        Fail(ErrorCode::kCorrupt, "{} is truncated: it ends before byte {}", file.path().native(),
-             extent.file_offset + needed);
-      }
-      job.model->Check(extent.blocks.tensor, extent.blocks.offset,
-                       pages.subspan(extent.lead, extent.blocks.length), file);
+    InContext(DescribeTensor(job.model->manifest(), tensor), [&] {
+      job.model->Read(extent, job.place.Populated().first(extent.file_length),
+                      std::bind_front(&Reader::Read, &reader));
     });
   } catch (const std::exception& exception) {
     failure = Error::From(exception);

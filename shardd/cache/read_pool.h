@@ -18,16 +18,6 @@
 
 namespace shardd {
 
-// The whole blocks around a range of a tensor, and the whole pages of the file around those.
-struct Extent {
-  static Extent Around(const Tensor& tensor, const Range& range);
-
-  Range blocks;
-  uint64_t file_offset = 0;
-  uint64_t file_length = 0;
-  uint64_t lead = 0;  // The bytes of the first page that come before the first block.
-};
-
 // Threads that read extents straight from the disk into the arena, and check them. Thread-safe.
 class ReadPool {
  public:

@@ -4,16 +4,11 @@
 #include <grpcpp/create_channel_posix.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <fstream>
-#include <ranges>
-
-#include "shardd/base/host.h"
 #include "shardd/base/log.h"
 #include "shardd/base/utf8.h"
+#include "shardd/client/connection.h"
+#include "shardd/client/control.h"
 #include "shardd/client/grpc_channel.h"
-#include "shardd/client/grpc_status.h"
-#include "shardd/client/private_daemon.h"
 #include "shardd/client/reconnecting_channel.h"
 
 namespace shardd {
@@ -29,35 +24,6 @@ grpc::ChannelArguments ChannelArguments() {
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   return arguments;
-}
-
-std::string HubToken() {
-  if (const auto token = Environment("HF_TOKEN")) return *token;
-  std::optional<Path> file = Environment("HF_TOKEN_PATH");
-  if (const auto home = Environment("HF_HOME"); home && !file) file = Path(*home) / "token";
-  if (!file && Environment("HOME"))
-    file = UserFolder("XDG_CACHE_HOME", ".cache") / "huggingface/token";
-  std::string token;
-  if (file) std::ifstream(*file) >> token;
-  return token;
-}
-
-// The error must not show the token.
-std::string CheckToken(std::string token) {
-  if (std::ranges::any_of(token, [](unsigned char c) { return c > '~'; })) {
-    Fail(ErrorCode::kInvalid, "the Hub token holds a character that is not ASCII");
-  }
-  return token;
-}
-
-void Describe(const CheckpointSource& source, v1::Source& message) {
-  if (const auto* hub = std::get_if<HubId>(&source)) {
-    message.mutable_hub()->set_id(CheckUtf8(hub->id, "the Hub id"));
-    message.mutable_hub()->set_revision(CheckUtf8(hub->revision, "the revision"));
-    message.mutable_hub()->set_token(CheckToken(HubToken()));
-  } else {
-    message.set_folder(CheckUtf8(canonical(std::get<Path>(source)), "the folder"));
-  }
 }
 
 void CheckAddress(const std::string& address) {
@@ -77,35 +43,12 @@ void CheckAddress(const std::string& address) {
 
 }  // namespace
 
-struct Daemon::Connection {
-  Connection() { SilenceGrpcLog(); }
-
-  std::string Name() const {
-    return address.empty() ? "the private daemon" : "the daemon at " + address;
-  }
-
-  template <typename Request, typename Reply>
-  Reply Call(grpc::Status (v1::Daemon::Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
-             const Request& request = {}) const {
-    grpc::ClientContext context;
-    Reply reply;
-    CheckGrpcStatus((*stub.*method)(&context, request, &reply), Name());
-    return reply;
-  }
-
-  OpenedModel Open(v1::OpenRequest& request, const std::vector<std::string>& files) const {
-    request.mutable_files()->Assign(files.begin(), files.end());
-    const v1::OpenReply reply = Call(&v1::Daemon::Stub::Open, request);
-    return {.id = Digest::FromBytes(reply.id()),
-            .manifest = Manifest::FromProto(reply.manifest()),
-            .files = {reply.files().begin(), reply.files().end()}};
-  }
-
-  std::string address;
-  std::chrono::duration<double> patience{};
-  std::optional<PrivateDaemon> child;
-  std::unique_ptr<v1::Daemon::Stub> stub;
-};
+OpenedModel Daemon::Connection::Open(const v1::OpenRequest& request) const {
+  const v1::OpenReply reply = Call(&v1::Daemon::Stub::Open, request);
+  return {.id = Digest::FromBytes(reply.id()),
+          .manifest = Manifest::Parse(reply.manifest()),
+          .files = {reply.files().begin(), reply.files().end()}};
+}
 
 const std::string* OpenedModel::FindFile(const std::string& name) const {
   const auto found = files.find(name);
@@ -128,6 +71,7 @@ Daemon Daemon::Connect(const std::string& address, std::chrono::duration<double>
            connection->Name(), patience.count());
     }
   }
+  connection->channel = channel;
   connection->stub = v1::Daemon::NewStub(channel);
   CheckProtocol(connection->Call(&v1::Daemon::Stub::Status).protocol(), connection->Name());
   return Daemon(std::move(connection));
@@ -136,8 +80,9 @@ Daemon Daemon::Connect(const std::string& address, std::chrono::duration<double>
 Daemon Daemon::StartPrivate(const std::optional<Path>& store) {
   auto connection = std::make_unique<Connection>();
   Descriptor socket = connection->child.emplace(store).Connect(kConnectGrpc);
-  connection->stub = v1::Daemon::NewStub(
-      grpc::CreateCustomInsecureChannelFromFd("private", socket.Release(), ChannelArguments()));
+  connection->channel =
+      grpc::CreateCustomInsecureChannelFromFd("private", socket.Release(), ChannelArguments());
+  connection->stub = v1::Daemon::NewStub(connection->channel);
   return Daemon(std::move(connection));
 }
 
@@ -165,46 +110,26 @@ DaemonStatus Daemon::Status() const {
           .read_seconds = reply.read_seconds()};
 }
 
-std::vector<ModelSummary> Daemon::List() const {
-  const v1::ListReply reply = connection_->Call(&v1::Daemon::Stub::List);
-  return {std::from_range, reply.models() | std::views::transform(&ModelSummary::FromProto)};
-}
-
-ImportReport Daemon::Import(const CheckpointSource& source, const std::string& name, bool replace,
-                            const ProgressListener& listener) const {
+void Daemon::Import(const HubId& hub, const ProgressListener& listener) const {
   v1::ImportRequest request;
-  Describe(source, *request.mutable_source());
-  request.set_name(CheckUtf8(name, "the name"));
-  request.set_replace(replace);
-  grpc::ClientContext context;
-  const auto events = connection_->stub->Import(&context, request);
-  v1::ImportReport report;
-  for (v1::ImportEvent event; events->Read(&event);) {
-    if (event.has_report()) {
-      report = event.report();
-    } else {
-      listener({.step = event.step(),
-                .done_bytes = event.done_bytes(),
-                .total_bytes = event.total_bytes()});
-    }
-  }
-  CheckGrpcStatus(events->Finish(), connection_->Name());
-  return {.model = ModelSummary::FromProto(report.model()),
-          .bytes_stored = report.bytes_stored(),
-          .bytes_deduplicated = report.bytes_deduplicated()};
+  *request.mutable_source() = DescribeSource(hub);
+  request.set_name(hub.id);
+  Control(*this).Import(request, listener);
 }
 
 OpenedModel Daemon::Open(const std::string& name, const std::vector<std::string>& files) const {
   v1::OpenRequest request;
   request.set_name(CheckUtf8(name, "the name"));
-  return connection_->Open(request, files);
+  request.mutable_files()->Assign(files.begin(), files.end());
+  return connection_->Open(request);
 }
 
 OpenedModel Daemon::OpenSource(const CheckpointSource& source,
                                const std::vector<std::string>& files) const {
   v1::OpenRequest request;
-  Describe(source, *request.mutable_source());
-  return connection_->Open(request, files);
+  *request.mutable_source() = DescribeSource(source);
+  request.mutable_files()->Assign(files.begin(), files.end());
+  return connection_->Open(request);
 }
 
 std::unique_ptr<Channel> Daemon::OpenChannel(const Digest& model, WindowRequest window) const {

@@ -11,7 +11,7 @@
 
 #include "shardd/base/progress.h"
 #include "shardd/client/channel.h"
-#include "shardd/format/reports.h"
+#include "shardd/format/manifest.h"
 
 namespace shardd {
 
@@ -69,9 +69,8 @@ class Daemon {
   bool is_local() const { return is_private() || address().starts_with("unix:"); }
 
   DaemonStatus Status() const;
-  std::vector<ModelSummary> List() const;
-  ImportReport Import(const CheckpointSource& source, const std::string& name, bool replace,
-                      const ProgressListener& listener) const;
+  // Imports it under its own id.
+  void Import(const HubId& hub, const ProgressListener& listener) const;
 
   // Both return the manifest and those of the small files in `files` that the model has.
   OpenedModel Open(const std::string& name, const std::vector<std::string>& files) const;
@@ -82,6 +81,7 @@ class Daemon {
   std::unique_ptr<Channel> OpenChannel(const Digest& model, WindowRequest window) const;
 
  private:
+  friend class Control;
   struct Connection;
   explicit Daemon(std::unique_ptr<Connection> connection);
 

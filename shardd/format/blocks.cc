@@ -14,14 +14,4 @@ std::vector<uint64_t> BlockChecksums(std::span<const std::byte> bytes) {
   return checksums;
 }
 
-std::vector<uint64_t> ChecksumOffsets(const Manifest& manifest) {
-  std::vector<uint64_t> offsets;
-  uint64_t end = 0;
-  for (const Tensor& tensor : manifest.tensors) {
-    offsets.push_back(end);
-    end += DivideUp(tensor.size, kBlockBytes) * sizeof(uint64_t);
-  }
-  return offsets;
-}
-
 }  // namespace shardd

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "shardd/base/size.h"
-#include "shardd/format/manifest.h"
 
 namespace shardd {
 
@@ -16,8 +15,5 @@ inline constexpr uint64_t kBlockBytes = 16 * kKiB;
 
 // The checksum of each block of `bytes`, which start on a block's boundary.
 std::vector<uint64_t> BlockChecksums(std::span<const std::byte> bytes);
-
-// For each tensor, where its checksums start in the manifest's checksum object.
-std::vector<uint64_t> ChecksumOffsets(const Manifest& manifest);
 
 }  // namespace shardd

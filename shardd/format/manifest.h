@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,10 +12,6 @@
 #include "shardd/format/safetensors.h"
 
 namespace shardd {
-
-namespace v1 {
-class Manifest;
-}
 
 // The entry's offset counts from the start of `object`.
 struct Tensor : TensorEntry {
@@ -41,11 +38,22 @@ struct SmallFile {
   bool operator==(const SmallFile&) const = default;
 };
 
+// A file of weights. proto/manifest.proto describes each field.
+struct Object {
+  enum class Link : uint8_t { kNone, kHubBlob, kPlainFile };
+
+  uint64_t size = 0;
+  Link link = Link::kNone;
+  std::string linked_from;
+  bool compressed = false;
+
+  bool operator==(const Object&) const = default;
+};
+
 struct Manifest {
   static Manifest Parse(std::string_view bytes);
-  static Manifest FromProto(const v1::Manifest& message);
+
   std::string Serialize() const;
-  void ToProto(v1::Manifest& message) const;
 
   // Sorts `tensors`, and derives `shards` from their names.
   void GroupIntoShards();
@@ -57,6 +65,8 @@ struct Manifest {
 
   // Equal for models with equal tensors and small files, wherever they came from and are kept.
   Digest ContentDigest() const;
+  // Those of its weights, its small files and its checksums.
+  std::vector<Digest> AllObjects() const;
 
   bool operator==(const Manifest&) const = default;
 
@@ -65,6 +75,7 @@ struct Manifest {
   std::vector<Tensor> tensors;
   std::vector<Shard> shards;
   Digest checksums;
+  std::map<Digest, Object> objects;
 };
 
 // Covers the names, dtypes, shapes and bytes of `tensors`, and not where they are kept.

@@ -1,6 +1,7 @@
 #include "shardd/server/catalog.h"
 
-#include "shardd/base/error.h"
+#include "shardd/store/hold.h"
+#include "shardd/store/names.h"
 
 namespace shardd {
 
@@ -14,21 +15,15 @@ const Store& Catalog::store() const {
   return *store_;
 }
 
-ImportOptions Catalog::PrepareImport() {
-  index().Refresh();
-  return {.find_shard = [this](const Digest& shard) { return index().FindShard(shard); }};
-}
+v1::ListReply Catalog::List() { return index().List(); }
 
 std::shared_ptr<const Model> Catalog::OpenName(const std::string& name) {
-  const std::optional<Digest> id = store().Resolve(name);
-  if (!id) {
-    Fail(ErrorCode::kNotFound, "the store {} has no model named {}: see `shardctl list`",
-         store().root().native(), name);
-  }
+  const Digest id = Names(store()).Get(name).id;
   try {
-    return Find(*id);
+    return Load(id);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNotFound) throw;
+    Names(store()).Get(name);  // It may have been removed and collected just now.
     Fail(ErrorCode::kCorrupt, "the manifest of {} is missing: {}", name, error.what());
   }
 }
@@ -36,20 +31,32 @@ std::shared_ptr<const Model> Catalog::OpenName(const std::string& name) {
 std::shared_ptr<const Model> Catalog::OpenFolder(const Path& folder) {
   std::shared_ptr<const Model> model = Model::InFolder(folder);
   const std::scoped_lock lock(mutex_);
-  in_use_[model->id()] = model;
-  folders_.push_back(model);
+  return folders_[model->id()] = model;
+}
+
+std::shared_ptr<const Model> Catalog::Hold(const Digest& id) {
+  std::unique_lock lock(mutex_);
+  if (folders_.contains(id)) return folders_[id];
+  std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
+  if (std::shared_ptr<const Model> model = held_[id].lock()) return model;
+  lock.unlock();  // The store may be slow.
+  std::shared_ptr<const Model> model = Load(id);
+  const auto both = std::make_shared<std::pair<decltype(model), std::unique_ptr<shardd::Hold>>>(
+      model, HoldIfWritable(store(), id));
+  model = {both, model.get()};
+  lock.lock();
+  held_[id] = model;
   return model;
 }
 
-std::shared_ptr<const Model> Catalog::Find(const Digest& id) {
+std::shared_ptr<const Model> Catalog::Load(const Digest& id) {
   std::unique_lock lock(mutex_);
-  std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
-  if (std::shared_ptr<const Model> model = in_use_[id].lock()) return model;
-  lock.unlock();  // The store may be slow.
+  if (latest_ && latest_->id() == id) return latest_;
+  if (std::shared_ptr<const Model> model = held_[id].lock()) return model;
+  lock.unlock();
   std::shared_ptr<const Model> model = Model::InStore(store(), id);
   lock.lock();
-  in_use_[id] = latest_ = model;
-  return model;
+  return latest_ = model;
 }
 
 Index& Catalog::index() {

@@ -5,10 +5,8 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "shardd/cache/index.h"
-#include "shardd/store/import.h"
 #include "shardd/store/model.h"
 
 namespace shardd {
@@ -22,15 +20,15 @@ class Catalog {
   const Store& store() const;
   bool has_store() const { return store_.has_value(); }
 
-  std::vector<ModelSummary> List() { return index().Refresh(); }
-  // Options that let an import reuse the shards of every model now in the store.
-  ImportOptions PrepareImport();
+  v1::ListReply List();
 
   std::shared_ptr<const Model> OpenName(const std::string& name);
   std::shared_ptr<const Model> OpenFolder(const Path& folder);
-  std::shared_ptr<const Model> Find(const Digest& id);
+  // For reading: gc leaves the model alone for as long as the result lives.
+  std::shared_ptr<const Model> Hold(const Digest& id);
 
  private:
+  std::shared_ptr<const Model> Load(const Digest& id);
   // Opened on first use, since a generation never needs it.
   Index& index();
 
@@ -40,9 +38,9 @@ class Catalog {
   std::unique_ptr<Index> index_;
 
   std::mutex mutex_;
-  std::map<Digest, std::weak_ptr<const Model>> in_use_;
+  std::map<Digest, std::weak_ptr<const Model>> held_;
   std::shared_ptr<const Model> latest_;  // Spans the gap between a client's Open and its Attach.
-  std::vector<std::shared_ptr<const Model>> folders_;
+  std::map<Digest, std::shared_ptr<const Model>> folders_;
 };
 
 }  // namespace shardd

@@ -7,15 +7,18 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <list>
+#include <map>
 #include <thread>
 #include <tuple>
 
 #include "proto/health.pb.h"
 #include "shardd/base/log.h"
 #include "shardd/client/grpc_status.h"
+#include "shardd/server/curator.h"
 #include "shardd/server/lease_server.h"
 #include "shardd/server/service.h"
 
@@ -45,12 +48,14 @@ class GroupOnly {
   mode_t before_ = umask(0117);
 };
 
-// One gRPC server. Each kind of connection has its own, so that rights follow from how one
-// connects.
+// One gRPC server. gRPC does not say who is behind a Unix socket, so each caller has its own.
 struct Endpoint {
-  Endpoint(Catalog& catalog, RamTier& ram, ReadMethod read_method, Rights rights,
-           const std::optional<std::string>& address)
-      : service(catalog, ram, read_method, rights) {
+  Endpoint(Catalog& catalog, RamTier& ram, ReadMethod read_method, std::span<const Path> inboxes,
+           Caller who, const std::optional<std::string>& address)
+      : caller(std::move(who)),
+        sources(caller, inboxes),
+        service(catalog, ram, read_method, caller, sources),
+        curator(catalog, caller, sources) {
     constexpr int kMostThreads = 1024;
     static std::once_flag plugins;
     std::call_once(plugins, [] {
@@ -62,6 +67,7 @@ struct Endpoint {
     });
     grpc::ServerBuilder builder;
     builder.RegisterService(&service);
+    builder.RegisterService(&curator);
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Frees the window of a client whose host has died without closing its connection.
@@ -79,7 +85,10 @@ struct Endpoint {
   }
   ~Endpoint() { server->Shutdown(std::chrono::system_clock::now()); }
 
+  Caller caller;
+  Sources sources;
   Service service;
+  Curator curator;
   std::unique_ptr<grpc::Server> server;
   int port = 0;
 };
@@ -89,19 +98,20 @@ struct Endpoint {
 struct Server::Parts {
   Parts(const std::optional<Path>& store, std::optional<Path> index_folder,
         const RamTier::Options& options)
-      : catalog(store, std::move(index_folder)),
+      : read_method(options.method),
+        catalog(store, std::move(index_folder)),
         ram(options),
-        leases(ram, [this](const Digest& id) { return catalog.Find(id); }) {}
+        leases(ram, [this](const Digest& id) { return catalog.Hold(id); }) {}
 
   ~Parts() {
-    if (door) door->Shutdown();
-    if (lease_socket) FileSystem::Real().Discard(*lease_socket);
+    for (const PacketSocket& door : doors) door.Shutdown();
+    for (const Path& socket : sockets) FileSystem::Real().Discard(socket);
   }
 
   // Calls `admit` until it returns false. It may fail for a while, as when descriptors run out.
   template <typename Admit>
   void KeepDoor(Admit admit) {
-    doorkeeper = std::jthread([admit](const std::stop_token& stop) {
+    doorkeepers.emplace_back([admit](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
         try {
           if (!admit()) return;
@@ -113,14 +123,39 @@ struct Server::Parts {
     });
   }
 
+  template <typename Serve>
+  void Listen(const Path& path, int type, Serve serve) {
+    if (is_socket(path)) FileSystem::Real().Discard(path);
+    const GroupOnly permissions;
+    const PacketSocket& door = doors.emplace_back(PacketSocket::Listen(path, type));
+    sockets.push_back(path);
+    KeepDoor([&door, serve] {
+      std::optional<PacketSocket> client = door.Accept();
+      if (client) serve(std::move(*client));
+      return client.has_value();
+    });
+  }
+
+  // For one thread at a time.
+  void ServeGrpc(const Caller& caller, Descriptor socket) {
+    const Endpoint& endpoint =
+        local.try_emplace(caller, catalog, ram, read_method, inboxes, caller, std::nullopt)
+            .first->second;
+    fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+    grpc::AddInsecureChannelFromFd(endpoint.server.get(), socket.Release());
+  }
+
+  ReadMethod read_method;
+  std::vector<Path> inboxes;
   std::list<Descriptor> claims;
   Catalog catalog;
   RamTier ram;
   LeaseServer leases;
-  std::list<Endpoint> endpoints;
-  std::optional<Path> lease_socket;
-  std::optional<PacketSocket> door;  // The lease socket, or the lifeline.
-  std::jthread doorkeeper;
+  std::optional<Endpoint> tcp;
+  std::map<Caller, Endpoint> local;
+  std::vector<Path> sockets;
+  std::list<PacketSocket> doors;  // The two sockets, or the lifeline.
+  std::vector<std::jthread> doorkeepers;
 };
 
 Server::Server(const Shared& options, ReadMethod read_method)
@@ -131,28 +166,20 @@ Server::Server(const Shared& options, ReadMethod read_method)
   const Path socket = absolute(options.socket);
   parts.claims.push_back(Claim(socket.native() + ".lock", socket));
   parts.claims.push_back(Claim(options.state_folder / "lock", options.state_folder));
+  for (const Path& inbox : options.inboxes) parts.inboxes.push_back(canonical(inbox));
   parts.catalog.store().Create();
   parts.catalog.List();
 
-  for (const Path& stale : {socket, LeaseSocketOf(socket)}) {
-    if (is_socket(stale)) FileSystem::Real().Discard(stale);
-  }
-  {
-    const GroupOnly permissions;
-    parts.door = PacketSocket::Listen(LeaseSocketOf(socket));
-    parts.lease_socket = LeaseSocketOf(socket);
-    parts.endpoints.emplace_back(parts.catalog, parts.ram, read_method, Rights::kImportFromHub,
-                                 "unix:" + socket.native());
-  }
   if (options.listen) {
-    parts.endpoints.emplace_back(parts.catalog, parts.ram, read_method, Rights::kRead,
-                                 options.listen);
+    parts.tcp.emplace(parts.catalog, parts.ram, read_method, parts.inboxes, Caller(),
+                      options.listen);
   }
-  parts.KeepDoor([&parts, &door = *parts.door] {
-    std::optional<PacketSocket> client = door.Accept();
-    if (!client) return false;
-    parts.leases.Serve(std::move(*client));
-    return true;
+  parts.Listen(LeaseSocketOf(socket), SOCK_SEQPACKET,
+               [&parts](PacketSocket client) { parts.leases.Serve(std::move(client)); });
+  parts.Listen(socket, SOCK_STREAM, [&parts](PacketSocket client) {
+    Descriptor connection = std::move(client).Release();
+    const Caller caller{.rights = Rights::kChange, .user = User::PeerOf(connection)};
+    parts.ServeGrpc(caller, std::move(connection));
   });
 }
 
@@ -160,17 +187,16 @@ Server::Server(Private options, ReadMethod read_method)
     : parts_(std::make_unique<Parts>(options.store, std::nullopt,
                                      RamTier::Options{.method = read_method})) {
   Parts& parts = *parts_;
-  const Endpoint& endpoint = parts.endpoints.emplace_back(parts.catalog, parts.ram, read_method,
-                                                          Rights::kReadFolders, std::nullopt);
-  const PacketSocket& lifeline = parts.door.emplace(std::move(options.lifeline));
-  parts.KeepDoor([&parts, &endpoint, &lifeline, orphaned = options.orphaned] {
+  const PacketSocket& lifeline = parts.doors.emplace_back(std::move(options.lifeline));
+  parts.KeepDoor([&parts, &lifeline, orphaned = options.orphaned] {
     std::optional<Packet> packet = lifeline.Receive();
     if (!packet) {
       orphaned();
       return false;
     }
     if (packet->bytes == kConnectGrpc) {
-      grpc::AddInsecureChannelFromFd(endpoint.server.get(), packet->attachment.Release());
+      parts.ServeGrpc({.rights = Rights::kParent, .user = User::Self()},
+                      std::move(packet->attachment));
     } else {
       parts.leases.Serve(PacketSocket(std::move(packet->attachment)));
     }
@@ -180,6 +206,6 @@ Server::Server(Private options, ReadMethod read_method)
 
 Server::~Server() = default;
 
-int Server::port() const { return parts_->endpoints.back().port; }
+int Server::port() const { return parts_->tcp ? parts_->tcp->port : 0; }
 
 }  // namespace shardd

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "shardd/base/descriptor.h"
 #include "shardd/base/file.h"
@@ -21,6 +22,8 @@ class Server {
     Path state_folder;
     uint64_t ram = 0;
     std::optional<std::string> listen;  // HOST:PORT
+    // The folders from which it imports for those who cannot write the store.
+    std::vector<Path> inboxes;
   };
 
   // A daemon for one parent process. It listens nowhere, and caches nothing.

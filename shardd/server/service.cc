@@ -7,27 +7,13 @@
 #include "shardd/base/checksum.h"
 #include "shardd/base/version.h"
 #include "shardd/checkpoint/checkpoint.h"
-#include "shardd/client/grpc_status.h"
+#include "shardd/server/calls.h"
 #include "shardd/server/session.h"
 
 namespace shardd {
 namespace {
 
 using ReadStream = grpc::ServerReaderWriter<v1::ReadReply, v1::ReadRequest>;
-
-template <typename Work>
-grpc::Status StatusOf(const Work& work) {
-  try {
-    work();
-    return grpc::Status::OK;
-  } catch (const std::exception& exception) {
-    return ToGrpcStatus(Error::From(exception));
-  }
-}
-
-HubRepository OpenRepository(const v1::HubRepository& hub) {
-  return {hub.id(), hub.revision(), hub.token()};
-}
 
 // Each chunk borrows its bytes from the arena, and holds the lease until gRPC has sent them.
 bool SendChunks(ReadStream& stream, uint64_t id, const RamTier::Lease& lease) {
@@ -57,7 +43,7 @@ void SendAnswers(Session& session, ReadStream& stream) {
 
 grpc::Status Service::Status(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
                              v1::StatusReply* reply) {
-  return StatusOf([&] {
+  return StatusOfCall([&] {
     reply->set_protocol(kProtocolVersion);
     reply->set_version(Version());
     if (catalog_.has_store()) {
@@ -80,54 +66,28 @@ grpc::Status Service::Status(grpc::ServerContext* /*context*/, const v1::StatusR
 
 grpc::Status Service::List(grpc::ServerContext* /*context*/, const v1::ListRequest* /*request*/,
                            v1::ListReply* reply) {
-  return StatusOf([&] {
-    for (const ModelSummary& model : catalog_.List()) model.ToProto(*reply->add_models());
-  });
-}
-
-grpc::Status Service::Import(grpc::ServerContext* /*context*/, const v1::ImportRequest* request,
-                             grpc::ServerWriter<v1::ImportEvent>* events) {
-  return StatusOf([&] {
-    const v1::Source& source = request->source();
-    CheckMayUse(source);
-    ImportOptions options = catalog_.PrepareImport();
-    options.name = request->name();
-    options.replace = request->replace();
-    options.listener = [&](const Progress& progress) {
-      v1::ImportEvent event;
-      event.set_step(progress.step);
-      event.set_done_bytes(progress.done_bytes);
-      event.set_total_bytes(progress.total_bytes);
-      if (!events->Write(event)) Fail(ErrorCode::kUnavailable, "the caller has gone");
-    };
-    const ImportReport report =
-        source.has_folder()
-            ? ImportFolder(catalog_.store(), source.folder(), options)
-            : ImportFromHub(catalog_.store(), OpenRepository(source.hub()), options);
-    v1::ImportEvent last;
-    report.model.ToProto(*last.mutable_report()->mutable_model());
-    last.mutable_report()->set_bytes_stored(report.bytes_stored);
-    last.mutable_report()->set_bytes_deduplicated(report.bytes_deduplicated);
-    events->Write(last);
-  });
+  return StatusOfCall([&] { *reply = catalog_.List(); });
 }
 
 grpc::Status Service::Open(grpc::ServerContext* /*context*/, const v1::OpenRequest* request,
                            v1::OpenReply* reply) {
   const auto fill = [&](const Digest& id, const Manifest& manifest, const auto& read_file) {
     reply->set_id(id.Bytes());
-    manifest.ToProto(*reply->mutable_manifest());
+
     for (const SmallFile& file : manifest.files) {
-      if (std::ranges::contains(request->files(), file.name)) {
+      if (request->all_files() || std::ranges::contains(request->files(), file.name)) {
         (*reply->mutable_files())[file.name] = read_file(file);
       }
     }
   };
-  return StatusOf([&] {
+  return StatusOfCall([&] {
     const v1::Source& source = request->source();
-    if (request->has_source()) CheckMayUse(source);
+    if (source.has_folder() && caller_.rights != Rights::kParent) {
+      Fail(ErrorCode::kDenied, "a shared daemon reads no folder in place: use a private daemon");
+    }
     if (source.has_hub()) {
-      const Checkpoint checkpoint = Checkpoint::Read(OpenRepository(source.hub()));
+      const Checkpoint checkpoint = Checkpoint::Read(*sources_.Open(source));
+      reply->set_manifest(checkpoint.manifest.Serialize());
       fill({}, checkpoint.manifest,
            [&](auto& file) { return checkpoint.small_files.at(file.name); });
       return;
@@ -135,13 +95,14 @@ grpc::Status Service::Open(grpc::ServerContext* /*context*/, const v1::OpenReque
     const std::shared_ptr<const Model> model = source.has_folder()
                                                    ? catalog_.OpenFolder(source.folder())
                                                    : catalog_.OpenName(request->name());
+    reply->set_manifest(model->ReadManifest());
     fill(model->id(), model->manifest(), [&](auto& file) { return model->ReadSmallFile(file); });
   });
 }
 
 grpc::Status Service::Read(grpc::ServerContext* context, ReadStream* stream) {
-  return StatusOf([&] {
-    Session session(ram_, [&](const Digest& id) { return catalog_.Find(id); });
+  return StatusOfCall([&] {
+    Session session(ram_, [&](const Digest& id) { return catalog_.Hold(id); });
     const std::jthread sender([&] { SendAnswers(session, *stream); });
     for (v1::ReadRequest request; stream->Read(&request);) {
       for (v1::Fetch& fetch : *request.mutable_fetch()) fetch.clear_keep();
@@ -153,15 +114,6 @@ grpc::Status Service::Read(grpc::ServerContext* context, ReadStream* stream) {
       session.Finish();
     }
   });
-}
-
-void Service::CheckMayUse(const v1::Source& source) const {
-  if (source.has_folder() && rights_ < Rights::kReadFolders) {
-    Fail(ErrorCode::kDenied, "a shared daemon opens no one's folders: use a private daemon");
-  }
-  if (rights_ < Rights::kImportFromHub) {
-    Fail(ErrorCode::kDenied, "a TCP connection may only read the store: use the daemon's socket");
-  }
 }
 
 }  // namespace shardd

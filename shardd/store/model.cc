@@ -5,57 +5,75 @@
 #include "shardd/base/error.h"
 #include "shardd/checkpoint/checkpoint.h"
 #include "shardd/checkpoint/folder.h"
-#include "shardd/format/blocks.h"
+#include "shardd/store/checksums.h"
 
 namespace shardd {
 namespace {
 
+std::span<const std::byte> ReadExtent(const File& file, const Extent& extent,
+                                      std::span<std::byte> pages, const PageReader& read) {
+  const uint64_t needed = extent.lead + extent.blocks.length;
+  if (read(file, extent.file_offset, pages) < needed) {
+    Fail(ErrorCode::kCorrupt, "{} is truncated: it ends before byte {}", file.path().native(),
+         extent.file_offset + needed);
+  }
+  return pages.subspan(extent.lead, extent.blocks.length);
+}
+
 class StoredModel : public Model {
  public:
-  StoredModel(const Store& store, const Digest& id)
-      : store_(store),
-        id_(id),
-        manifest_(store.ReadManifest(id)),
-        checksum_offsets_(ChecksumOffsets(manifest_)) {}
+  StoredModel(const Store& store, const Digest& id, Manifest manifest)
+      : store_(store), id_(id), manifest_(std::move(manifest)), checksums_(manifest_) {}
 
   const Digest& id() const override { return id_; }
   const Manifest& manifest() const override { return manifest_; }
-  Path PathOf(const Tensor& tensor) const override { return store_.PathOf(tensor.object); }
+
+  std::string ReadManifest() const override { return store_.ReadSmallObject(id_); }
 
   std::string ReadSmallFile(const SmallFile& file) const override {
     return InContext(file.name, [&] { return store_.ReadSmallObject(file.object); });
   }
 
-  void Check(uint32_t tensor, uint64_t offset, std::span<const std::byte> bytes,
-             const File& file) const override {
-    const std::vector<uint64_t> actual = BlockChecksums(bytes);
-    std::vector<uint64_t> recorded(actual.size());
-    const Path checksums = store_.PathOf(manifest_.checksums);
-    File::Open(checksums).Read(
-        checksum_offsets_[tensor] + (offset / kBlockBytes * sizeof(uint64_t)),
-        std::as_writable_bytes(std::span(recorded)));
-    if (const auto bad = std::ranges::mismatch(actual, recorded).in1; bad != actual.end()) {
+  std::span<const std::byte> Read(const Extent& extent, std::span<std::byte> pages,
+                                  const PageReader& read) const override {
+    const Range& blocks = extent.blocks;
+    const Tensor& tensor = manifest_.tensors[blocks.tensor];
+    // Opened for each read: a model can have more objects than a process has descriptors.
+    const File file = store_.OpenObject(tensor.object, /*direct=*/true);
+    const std::span<const std::byte> bytes = ReadExtent(file, extent, pages, read);
+    const File checksums = store_.OpenObject(manifest_.checksums);
+    if (const auto bad = checksums_.FindBadBlock(checksums, blocks.tensor, blocks.offset, bytes)) {
       Fail(ErrorCode::kCorrupt,
            "{} fails its checksum in the block at byte {}, as recorded in {}: import the model "
            "again to repair it",
-           file.path().native(),
-           manifest_.tensors[tensor].offset + offset + ((bad - actual.begin()) * kBlockBytes),
-           checksums.native());
+           file.path().native(), tensor.offset + *bad, checksums.path().native());
     }
+    return bytes;
+  }
+
+  std::vector<uint64_t> ReadChecksums(const Range& blocks) const override {
+    return checksums_.Read(store_.OpenObject(manifest_.checksums), blocks.tensor, blocks.offset,
+                           blocks.length);
   }
 
  private:
   const Store& store_;
   Digest id_;
   Manifest manifest_;
-  std::vector<uint64_t> checksum_offsets_;
+  Checksums checksums_;
 };
 
 class FolderModel : public Model {
  public:
-  explicit FolderModel(const Path& path) : folder_(path), checkpoint_(Checkpoint::Read(folder_)) {
+  explicit FolderModel(const Path& path)
+      : folder_(path), checkpoint_(Checkpoint::Read(folder_, nullptr)) {
     // Hashing the bytes would mean reading them all, so a tensor is known by where they are.
     for (Tensor& tensor : checkpoint_.manifest.tensors) {
+      if (!checkpoint_.IsContiguous(tensor)) {
+        Fail(ErrorCode::kUnsupported,
+             "{} cannot be read in place, since tensor {} is strided: import it with shardctl",
+             path.native(), tensor.name);
+      }
       const FileVersion file = folder_.VersionOf(checkpoint_.FileOf(tensor));
       tensor.digest =
           Digest::Of(std::format("{} {} {} {} {} {}", file.device, file.inode, file.size,
@@ -67,17 +85,23 @@ class FolderModel : public Model {
   const Digest& id() const override { return id_; }
   const Manifest& manifest() const override { return checkpoint_.manifest; }
 
-  Path PathOf(const Tensor& tensor) const override {
-    return folder_.PathOf(checkpoint_.FileOf(tensor));
-  }
+  std::string ReadManifest() const override { return checkpoint_.manifest.Serialize(); }
 
   std::string ReadSmallFile(const SmallFile& file) const override {
     return checkpoint_.small_files.at(file.name);
   }
 
-  void Check(uint32_t tensor, uint64_t /*offset*/, std::span<const std::byte> /*bytes*/,
-             const File& file) const override {
-    folder_.CheckUnchanged(checkpoint_.FileOf(checkpoint_.manifest.tensors[tensor]), file);
+  std::span<const std::byte> Read(const Extent& extent, std::span<std::byte> pages,
+                                  const PageReader& read) const override {
+    const std::string& name = checkpoint_.FileOf(manifest().tensors[extent.blocks.tensor]);
+    const File file = File::OpenDirect(folder_.PathOf(name));
+    const std::span<const std::byte> bytes = ReadExtent(file, extent, pages, read);
+    folder_.CheckUnchanged(name, file);
+    return bytes;
+  }
+
+  std::vector<uint64_t> ReadChecksums(const Range& /*blocks*/) const override {
+    Fail(ErrorCode::kUnsupported, "a folder has no checksums");
   }
 
  private:
@@ -88,8 +112,22 @@ class FolderModel : public Model {
 
 }  // namespace
 
+std::string DescribeTensor(const Manifest& manifest, const Tensor& tensor) {
+  const auto object = manifest.objects.find(tensor.object);
+  if (object == manifest.objects.end() || object->second.link == Object::Link::kNone) {
+    return "tensor " + tensor.name;
+  }
+  return std::format("tensor {}, in a hard link to {}, which may have been overwritten",
+                     tensor.name, object->second.linked_from);
+}
+
 std::shared_ptr<const Model> Model::InStore(const Store& store, const Digest& id) {
-  return std::make_shared<StoredModel>(store, id);
+  return InStore(store, id, store.ReadManifest(id));
+}
+
+std::shared_ptr<const Model> Model::InStore(const Store& store, const Digest& id,
+                                            Manifest manifest) {
+  return std::make_shared<StoredModel>(store, id, std::move(manifest));
 }
 
 std::shared_ptr<const Model> Model::InFolder(const Path& folder) {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "shardd/base/command_line.h"
-#include "shardd/base/json.h"
 #include "shardd/client/daemon_flags.h"
+#include "shardd/format/names.h"
 
 namespace shardd::ctl {
 
@@ -15,14 +15,21 @@ struct CommonFlags {
   bool json = false;
 };
 
+void DefineDoctor(CLI::App& command, const CommonFlags& common);
+void DefineExport(CLI::App& command, const CommonFlags& common);
+void DefineGc(CLI::App& command, const CommonFlags& common);
 void DefineImport(CLI::App& command, const CommonFlags& common);
+void DefineInit(CLI::App& command, const CommonFlags& common);
 void DefineList(CLI::App& command, const CommonFlags& common);
+void DefineRestore(CLI::App& command, const CommonFlags& common);
+void DefineRm(CLI::App& command, const CommonFlags& common);
 void DefineShow(CLI::App& command, const CommonFlags& common);
 void DefineStatus(CLI::App& command, const CommonFlags& common);
+void DefineVerify(CLI::App& command, const CommonFlags& common);
 
-OrderedJson ToJson(const ModelSummary& model);
-
-// "134.5M".
-std::string FormatCount(uint64_t count);
+// The argument MODEL, which is checked to be a name.
+inline CLI::Option* AddModel(CLI::App& command, std::string& name, const std::string& help) {
+  return command.add_option("MODEL", name, help)->each(CheckModelName);
+}
 
 }  // namespace shardd::ctl

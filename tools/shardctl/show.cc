@@ -2,7 +2,9 @@
 
 #include "shardd/base/size.h"
 #include "shardd/base/table.h"
+#include "shardd/format/summary.h"
 #include "tools/shardctl/commands.h"
+#include "tools/shardctl/output.h"
 
 namespace shardd::ctl {
 namespace {
@@ -12,7 +14,7 @@ struct Flags {
   bool tensors = false;
 };
 
-OrderedJson Describe(const ModelSummary& summary, const Manifest& manifest) {
+OrderedJson Describe(const v1::ModelSummary& summary, const Manifest& manifest) {
   OrderedJson json = ToJson(summary);
   for (const SmallFile& file : manifest.files) {
     json["files"].push_back(
@@ -53,20 +55,20 @@ Table TensorTable(const Manifest& manifest) {
 
 void Show(const Flags& flags, const CommonFlags& common) {
   const OpenedModel model = common.daemon.Connect().Open(flags.model, {});
-  const ModelSummary summary = ModelSummary::Of(flags.model, model.id, model.manifest);
+  const v1::ModelSummary summary = Summarize(flags.model, model.id, model.manifest);
   if (common.json) {
-    Print(ToText(Describe(summary, model.manifest)) + "\n");
+    PrintJson(Describe(summary, model.manifest));
     return;
   }
   std::string files;
   for (const SmallFile& file : model.manifest.files)
     files += (files.empty() ? "" : " ") + file.name;
   Print(FormatTable(
-      {{"name", summary.name},
-       {"id", summary.id.Hex()},
-       {"origin", summary.origin},
-       {"size", FormatSize(summary.bytes)},
-       {"parameters", std::format("{} in {}", FormatCount(summary.parameters), summary.dtype)},
+      {{"name", summary.name()},
+       {"id", model.id.Hex()},
+       {"origin", summary.origin()},
+       {"size", FormatSize(summary.bytes())},
+       {"parameters", std::format("{} in {}", FormatCount(summary.parameters()), summary.dtype())},
        {"files", files}}));
   Print("\n" +
         FormatTable(flags.tensors ? TensorTable(model.manifest) : ShardTable(model.manifest)));
@@ -77,7 +79,7 @@ void Show(const Flags& flags, const CommonFlags& common) {
 void DefineShow(CLI::App& command, const CommonFlags& common) {
   const auto flags = std::make_shared<Flags>();
   command.description("Show a model's origin, files and shards");
-  command.add_option("MODEL", flags->model, "A name in the store")->required();
+  AddModel(command, flags->model, "A name in the store")->required();
   command.add_flag("--tensors", flags->tensors, "List every tensor, in place of the shards");
   AddExamples(command, {"shardctl show Qwen/Qwen3-8B", "shardctl show my-tune --tensors"});
   command.callback([flags, &common] { Show(*flags, common); });

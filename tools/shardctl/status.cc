@@ -1,5 +1,6 @@
 #include <format>
 
+#include "shardd/base/json.h"
 #include "shardd/base/size.h"
 #include "shardd/base/table.h"
 #include "tools/shardctl/commands.h"

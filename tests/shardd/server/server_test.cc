@@ -6,6 +6,7 @@
 #include <latch>
 
 #include "shardd/base/parallel.h"
+#include "shardd/client/control.h"
 #include "shardd/client/daemon_flags.h"
 #include "tests/shardd/support/assertions.h"
 #include "tests/shardd/support/tiled_model.h"
@@ -17,6 +18,13 @@ constexpr uint64_t kRam = 12 * kMiB;
 constexpr std::chrono::seconds kPatience(60);
 
 void Ignore(const Progress& /*progress*/) {}
+
+v1::ImportReport Import(const Daemon& daemon, const Path& folder) {
+  v1::ImportRequest request;
+  *request.mutable_source() = DescribeSource(folder);
+  request.set_name("model");
+  return Control(daemon).Import(request, Ignore);
+}
 
 struct SharedDaemon : testing::Test {
   Daemon OverSocket() const {
@@ -49,7 +57,7 @@ struct EachTransport : SharedDaemon, testing::WithParamInterface<bool> {
 TEST_P(EachTransport, DescribesTheStoreAndItsModels) {
   EXPECT_EQ(daemon.is_local(), GetParam());
   EXPECT_EQ(daemon.Status().store_id, store.Id());
-  EXPECT_EQ(daemon.List().at(0).bytes, tiled.bytes());
+  EXPECT_EQ(Control(daemon).List().models(0).bytes(), tiled.bytes());
   const OpenedModel opened = daemon.Open("model", {"config.json", "tokenizer.json"});
   EXPECT_EQ(opened.id, tiled.model()->id());
   EXPECT_EQ(opened.manifest, tiled.model()->manifest());
@@ -124,8 +132,7 @@ TEST_P(EachTransport, ReportsADaemonThatStopsMidway) {
 TEST_P(EachTransport, OpensNoFolders) {
   const Path folder = WriteCheckpoint(scratch / "folder", {{"a", "1"}});
   EXPECT_TRUE(FailsWith(ErrorCode::kDenied, "folders", [&] { daemon.OpenSource(folder, {}); }));
-  EXPECT_TRUE(FailsWith(ErrorCode::kDenied, "folders",
-                        [&] { daemon.Import(folder, "new", false, Ignore); }));
+  EXPECT_TRUE(FailsWith(ErrorCode::kDenied, "folders", [&] { Import(daemon, folder); }));
 }
 
 INSTANTIATE_TEST_SUITE_P(Over, EachTransport, testing::Bool(),
@@ -134,7 +141,7 @@ INSTANTIATE_TEST_SUITE_P(Over, EachTransport, testing::Bool(),
 TEST_F(SharedDaemon, ImportsNothingForACallerOverTcp) {
   // The id is malformed, so even a daemon that let the call through would fetch nothing.
   EXPECT_TRUE(FailsWith(ErrorCode::kDenied, "may only read",
-                        [&] { OverTcp().Import(HubId{.id = "?"}, "new", false, Ignore); }));
+                        [&] { OverTcp().Import({.id = "?"}, Ignore); }));
 }
 
 TEST_F(SharedDaemon, KeepsOtherUsersOffItsSockets) {
@@ -147,7 +154,7 @@ TEST_F(SharedDaemon, KeepsOtherUsersOffItsSockets) {
 TEST_F(SharedDaemon, RefusesATwinButNotASuccessor) {
   EXPECT_TRUE(FailsWith(ErrorCode::kExists, "another daemon",
                         [&] { const Server twin(options, ReadMethod::kPread); }));
-  EXPECT_EQ(OverSocket().List().size(), 1U);
+  EXPECT_EQ(Control(OverSocket()).List().models_size(), 1);
   server.emplace(options, ReadMethod::kPread);
   EXPECT_EQ(OverSocket().Status().reader, "pread");
 }
@@ -164,7 +171,7 @@ TEST(PrivateDaemon, ImportsAFolderAndReadsOneInPlace) {
   const Weights weights = {{"a", RandomBytes(1, 50'000)}};
   const Path folder = WriteCheckpoint(scratch / "folder", weights);
   const Daemon daemon = Daemon::StartPrivate(scratch / "store");
-  EXPECT_EQ(daemon.Import(folder, "model", false, Ignore).bytes_stored, 50'000U);
+  EXPECT_EQ(Import(daemon, folder).model().bytes(), 50'000U);
   for (const Digest& id : {daemon.Open("model", {}).id, daemon.OpenSource(folder, {}).id}) {
     const auto channel = daemon.OpenChannel(id, {.least = kMiB});
     const Lease lease = FetchNow(*channel, {.id = 1, .range = {.length = 50'000}});

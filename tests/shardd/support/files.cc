@@ -7,7 +7,7 @@
 #include <fstream>
 #include <random>
 
-#include "shardd/base/size.h"
+#include "shardd/base/mapping.h"
 #include "shardd/store/import.h"
 
 namespace shardd {
@@ -82,16 +82,19 @@ std::shared_ptr<const Model> AddModel(const Store& store, const std::string& nam
                                       const Weights& weights) {
   const Scratch scratch;
   const Path checkpoint = WriteCheckpoint(scratch / "checkpoint", weights);
-  return Model::InStore(store, ImportFolder(store, checkpoint, {.name = name}).model.id);
+  return Model::InStore(
+      store, Digest::FromBytes(ImportFolder(store, checkpoint, {.name = name}).model().id()));
 }
 
 Weights ReadWeights(const Model& model) {
   for (const SmallFile& file : model.manifest().files) model.ReadSmallFile(file);
   Weights weights;
   for (uint32_t index = 0; const Tensor& tensor : model.manifest().tensors) {
-    const File file = File::Open(model.PathOf(tensor));
-    const std::string& bytes = weights[tensor.name] = file.Read(tensor.offset, tensor.size);
-    model.Check(index++, 0, std::as_bytes(std::span(bytes)), file);
+    const Extent extent = Extent::Around(tensor, {.tensor = index++, .length = tensor.size});
+    const Mapping room = Mapping::Anonymous(extent.file_length + kPageBytes);
+    const std::span<const std::byte> bytes =
+        model.Read(extent, room.bytes().first(extent.file_length), &File::ReadUpTo);
+    weights[tensor.name] = {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
   return weights;
 }

@@ -7,7 +7,8 @@
 namespace shardd {
 
 TiledModel::TiledModel(const Store& store, const std::string& name, uint64_t seed, int layers)
-    : weights_(RandomWeights(seed, layers, kMiB + 70'001)),
+    : store_(store),
+      weights_(RandomWeights(seed, layers, kMiB + 70'001)),
       model_(AddModel(store, name, weights_)) {
   for (uint32_t index = 0; const Tensor& tensor : model_->manifest().tensors) {
     for (uint64_t offset = 0; offset < tensor.size; offset += kLargestTile) {
@@ -48,13 +49,13 @@ testing::AssertionResult TiledModel::Scan(TileStream& stream, int passes) const 
 
 Range TiledModel::FlipAByte() const {
   const Tensor& last = model_->manifest().tensors.back();
-  FlipByte(model_->PathOf(last), last.offset + last.size - 1);
+  FlipByte(store_.PathOf(last.object), last.offset + last.size - 1);
   return tiles_.back();
 }
 
 Range TiledModel::Truncate() const {
   const Tensor& last = model_->manifest().tensors.back();
-  resize_file(model_->PathOf(last), last.offset + last.size - 1);
+  resize_file(store_.PathOf(last.object), last.offset + last.size - 1);
   return tiles_.back();
 }
 

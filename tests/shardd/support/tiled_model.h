@@ -39,6 +39,7 @@ class TiledModel {
   Range Truncate() const;
 
  private:
+  const Store& store_;
   Weights weights_;
   std::shared_ptr<const Model> model_;
   std::vector<Range> tiles_;
