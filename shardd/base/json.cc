@@ -4,18 +4,18 @@
 #include <vector>
 
 #include "shardd/base/error.h"
+#include "shardd/base/json_walk.h"
 
 namespace shardd {
 namespace {
 
 // The parser does not recurse, but copying and printing do.
 void CheckDepth(const Json& document, std::string_view name) {
-  constexpr int kDeepest = 64;
-  std::vector<std::pair<const Json*, int>> waiting = {{&document, 1}};
+  std::vector<std::pair<const Json*, size_t>> waiting = {{&document, 1}};
   while (!waiting.empty()) {
     const auto [value, depth] = waiting.back();
     waiting.pop_back();
-    if (depth > kDeepest) Fail(ErrorCode::kExhausted, "{} nests more than {} deep", name, kDeepest);
+    CheckJsonDepth(name, depth);
     for (const Json& child : *value) {
       if (child.is_structured()) waiting.emplace_back(&child, depth + 1);
     }
@@ -29,9 +29,7 @@ Json ParseJsonObject(std::string_view text, std::string_view name) {
   try {
     document = Json::parse(text);
   } catch (const Json::exception& error) {
-    const std::string_view reason = error.what();
-    Fail(ErrorCode::kInvalid, "{} is not valid JSON: {}", name,
-         reason.substr(reason.find(' ') + 1, 300));
+    FailJsonSyntax(name, error);
   }
   if (!document.is_object()) Fail(ErrorCode::kInvalid, "{} is not a JSON object", name);
   CheckDepth(document, name);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "shardd/checkpoint/folder.h"
+#include "shardd/checkpoint/strided.h"
 #include "shardd/format/manifest.h"
 
 namespace shardd {
@@ -23,8 +24,9 @@ void ReadInPieces(const File& file, uint64_t offset, uint64_t size, const PieceL
 // What a checkpoint holds, learned from its small files and its headers. No weights are read.
 struct Checkpoint {
   static Checkpoint Read(const Source& source);
-  // The small files come from `config_from`, if it is not null.
-  static Checkpoint Read(const Folder& folder, const Source* config_from);
+  // The small files come from `config_from`, if it is not null. Otherwise an AirLLM split that has
+  // none takes them from the folder above it.
+  static Checkpoint Read(const Folder& folder, const Source* config_from = nullptr);
 
   // Whether a tensor is one range of its file, in row-major order.
   bool IsContiguous(const Tensor& tensor) const;
@@ -42,6 +44,10 @@ struct Checkpoint {
   std::set<std::string> partly_used;
   // Files that only describe the weight files, and mean nothing without them, such as the index.
   std::vector<std::string> companions;
+  // What the user should know about a checkpoint that is good enough to import.
+  std::vector<std::string> warnings;
+  // By name, the tensors that are not contiguous.
+  std::map<std::string, StridedLayout> strided;
 };
 
 // The names of the files that Checkpoint::Read needs. It reads only the index, if there is one.

@@ -24,7 +24,6 @@ constexpr auto kDtypes = std::to_array<Dtype>({
 }  // namespace
 
 uint64_t ElementCount(std::span<const int64_t> shape) {
-  constexpr size_t kMostAxes = 16;
   constexpr uint64_t kMostElements = uint64_t{1} << 42;
   if (shape.size() > kMostAxes) Fail(ErrorCode::kInvalid, "it has more than {} axes", kMostAxes);
   uint64_t count = 1;
@@ -38,7 +37,8 @@ uint64_t ElementCount(std::span<const int64_t> shape) {
 
 uint64_t TensorBytes(std::string_view dtype, std::span<const int64_t> shape) {
   const auto* known = std::ranges::find(kDtypes, dtype, &Dtype::name);
-  if (known == kDtypes.end()) Fail(ErrorCode::kUnsupported, "the dtype {:?} is unknown", dtype);
+  if (known == kDtypes.end())
+    Fail(ErrorCode::kUnsupported, "the dtype {:?} is unknown", dtype.substr(0, 60));
   const uint64_t bits = ElementCount(shape) * known->bits;
   if (bits % 8 != 0) Fail(ErrorCode::kInvalid, "its {} elements do not end on a byte", dtype);
   return bits / 8;

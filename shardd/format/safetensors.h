@@ -21,6 +21,13 @@ struct TensorEntry {
   bool operator==(const TensorEntry&) const = default;
 };
 
+// Refuses a name of more than 1024 bytes.
+void CheckTensorName(std::string_view name);
+
+// Names the things that people most often have in place of weights, given a file's first bytes.
+inline constexpr uint64_t kSniffedBytes = 32;
+void RefuseLookalikes(std::string_view start);
+
 // Returns exactly `length` bytes of a file.
 using RangeReader = std::function<std::string(uint64_t offset, size_t length)>;
 

@@ -31,10 +31,16 @@ std::string_view ShardOf(std::string_view tensor) {
 }
 
 bool NaturalLess(std::string_view left, std::string_view right) {
-  const auto key = [](std::string_view part) {
-    return std::tuple(!IsNumber(part), IsNumber(part) ? part.size() : 0, part);
+  // Names share long beginnings, and only the first part that differs decides.
+  const size_t same = std::ranges::mismatch(left, right).in1 - left.begin();
+  const size_t start = left.substr(0, same).rfind('.') + 1;
+  const auto key = [&](std::string_view name) {
+    const std::string_view part = name.substr(start, name.find('.', same) - start);
+    const bool is_number = IsNumber(part);
+    // Where the parts are equal, one name has ended.
+    return std::tuple(!name.empty(), !is_number, is_number ? part.size() : 0, part, name.size());
   };
-  return std::ranges::lexicographical_compare(Parts(left), Parts(right), {}, key, key);
+  return key(left) < key(right);
 }
 
 }  // namespace shardd

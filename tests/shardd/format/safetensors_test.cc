@@ -71,6 +71,10 @@ TEST(Safetensors, SaysWhatIsWrongWithAHeader) {
       {tensor("a", "[1]", "[2,4]"), "leaves a gap"},
       {tensor("a", "[2]", "[0,4]") + "," + tensor("b", "[1]", "[2,4]"), "tensor b overlaps"},
       {tensor("a", "[1]", "[0,2]"), "2 bytes follow"},
+      {tensor("a", "[[2]]", "[0,4]"), "it needs a dtype"},
+      {tensor("a", "[1]", "[0,2]") + "," + tensor("a", "[1]", "[2,4]"), R"(key "a" twice)"},
+      {tensor("a", R"([2],"shape":[2])", "[0,4]"), R"(key "shape" twice)"},
+      {R"("__metadata__":{},"__metadata__":{})", "twice"},
   };
   for (const auto& [entries, words] : cases) {
     EXPECT_TRUE(FailsWith(ErrorCode::kInvalid, words, [&] {
@@ -78,6 +82,23 @@ TEST(Safetensors, SaysWhatIsWrongWithAHeader) {
     })) << entries;
   }
   EXPECT_TRUE(FailsWith(ErrorCode::kUnsupported, "Q4", [] { TensorBytes("Q4", Shape{2}); }));
+}
+
+TEST(Safetensors, TakesAnyPaddingAndAnyMetadata) {
+  const std::string header = R"({"__metadata__":{"shape":[{}]},
+      "a":{"data_offsets":[0,3],"more":[1],"shape":[2,2],"dtype":"F6_E2M3"}})";
+  for (const std::string& padding : {std::string(), std::string(" \r\n"), std::string(5, '\0')}) {
+    const std::string file = FileWith(header + padding, 3);
+    EXPECT_EQ(Parse(file),
+              (std::vector<TensorEntry>{{"a", "F6_E2M3", {2, 2}, file.size() - 3, 3}}));
+  }
+}
+
+TEST(Safetensors, RefusesAHeaderPastItsLimits) {
+  EXPECT_TRUE(FailsWith(ErrorCode::kExhausted, "more than 64 deep",
+                        [] { Parse(FileWith(R"({"__metadata__":)" + std::string(64, '['), 0)); }));
+  EXPECT_TRUE(FailsWith(ErrorCode::kExhausted, "over 1024 bytes",
+                        [] { Parse(FileWith("{\"" + std::string(1025, 'a') + "\":{}}", 0)); }));
 }
 
 TEST(Safetensors, NeverPointsOutsideADamagedFile) {
