@@ -104,9 +104,9 @@ bool ModelConfig::HasIdenticalLayers() const {
          IsOneOf(type_, {"phi3", "qwen", "chatglm", "baichuan", "internlm", "gpt_oss"});
 }
 
-bool ModelConfig::NeedsHead() const {
-  if (const auto is_tied = Number("tie_word_embeddings")) return *is_tied == 0;
-  return IsLlamaLike() && !type_.starts_with("gemma");
+std::optional<bool> ModelConfig::IsTied() const {
+  if (const auto is_tied = Number("tie_word_embeddings")) return *is_tied != 0;
+  return IsLlamaLike() ? std::optional(type_.starts_with("gemma")) : std::nullopt;
 }
 
 std::map<std::string_view, Shape> ModelConfig::KnownShapes() const {

@@ -30,7 +30,8 @@ class ModelConfig {
   // Whether its attention and its norms have Llama's names and shapes.
   bool IsLlamaLike() const;
   bool HasIdenticalLayers() const;
-  bool NeedsHead() const;
+  // Whether the embedding is the head too.
+  std::optional<bool> IsTied() const;
   bool is_quantized() const { return is_quantized_; }
 
   // Fails if a tensor's shape contradicts the config. `tensors` may be from a compressed split.

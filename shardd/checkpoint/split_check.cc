@@ -160,7 +160,7 @@ class SplitCheck {
       return Mentions(name, {"input_layernorm.", "ln_1."});
     });
     const char* missing = nullptr;
-    if (config_.NeedsHead() && !has({"head.", "output.", "output_layer.", "embed_out."})) {
+    if (config_.IsTied() == false && !has({"head.", "output.", "output_layer.", "embed_out."})) {
       missing = "head, such as lm_head";
     }
     if (has_norms && !has({"norm", "ln_f.", "mixer."})) missing = "final norm, such as model.norm";
@@ -211,7 +211,7 @@ class SplitCheck {
   // One format of a model has these and another does not.
   bool IsOptional(std::string_view name) const {
     return name.ends_with(".inv_freq") ||
-           (name.ends_with("lm_head.weight") && config_.Number("tie_word_embeddings") == 1);
+           (name.ends_with("lm_head.weight") && config_.IsTied() == true);
   }
 
   bool BelongsInSplit(std::string_view name) const {

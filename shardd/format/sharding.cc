@@ -1,6 +1,7 @@
 #include "shardd/format/sharding.h"
 
 #include <algorithm>
+#include <cstring>
 #include <ranges>
 #include <tuple>
 
@@ -14,6 +15,15 @@ bool IsNumber(std::string_view part) {
 auto Parts(std::string_view name) {
   return name | std::views::split('.') |
          std::views::transform([](auto part) { return std::string_view(part); });
+}
+
+size_t CommonLength(std::string_view left, std::string_view right) {
+  constexpr size_t kWord = 8;
+  const size_t most = std::min(left.size(), right.size());
+  size_t same = 0;
+  while (same + kWord <= most && std::memcmp(&left[same], &right[same], kWord) == 0) same += kWord;
+  while (same < most && left[same] == right[same]) ++same;
+  return same;
 }
 
 }  // namespace
@@ -32,7 +42,7 @@ std::string_view ShardOf(std::string_view tensor) {
 
 bool NaturalLess(std::string_view left, std::string_view right) {
   // Names share long beginnings, and only the first part that differs decides.
-  const size_t same = std::ranges::mismatch(left, right).in1 - left.begin();
+  const size_t same = CommonLength(left, right);
   const size_t start = left.substr(0, same).rfind('.') + 1;
   const auto key = [&](std::string_view name) {
     const std::string_view part = name.substr(start, name.find('.', same) - start);
