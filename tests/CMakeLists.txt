@@ -15,6 +15,7 @@ function(add_tests name)
     PROPERTIES LABELS ${name} TIMEOUT 300)
 endfunction()
 
+add_subdirectory(fuzz)
 add_subdirectory(shardd)
 if(SHARDD_INFERENCE)
   add_subdirectory(infer-client)

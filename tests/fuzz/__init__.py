@@ -1,0 +1,1 @@
+"""libFuzzer targets for the readers of files that come from strangers."""
