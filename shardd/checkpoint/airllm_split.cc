@@ -6,6 +6,16 @@
 #include "shardd/checkpoint/small_files.h"
 
 namespace shardd {
+namespace {
+
+// A checkpoint that was gathered from several places, as one from the Hub is, has none.
+std::optional<Path> PlaceOf(const Folder& folder) {
+  const Path place = folder.Origin();
+  const auto is_there = [&](const auto& name) { return folder.PathOf(name) == place / name; };
+  return std::ranges::all_of(folder.Names(), is_there) ? std::optional(place) : std::nullopt;
+}
+
+}  // namespace
 
 bool LooksLikeSplit(const std::vector<std::string>& names) {
   return std::ranges::any_of(names, [](const std::string& name) {
@@ -50,11 +60,16 @@ SplitFiles SplitFiles::Of(const std::vector<std::string>& names) {
 }
 
 std::optional<Path> FindSplitIn(const Folder& folder) {
+  const std::optional<Path> place = PlaceOf(folder);
   for (const char* name : {"splitted_model", "splitted_model.8bit", "splitted_model.4bit"}) {
     std::error_code ignored;
-    if (is_directory(folder.PathOf(name), ignored)) return folder.PathOf(name);
+    if (place && is_directory(*place / name, ignored)) return *place / name;
   }
   return std::nullopt;
+}
+
+std::optional<Path> FolderAbove(const Folder& split) {
+  return PlaceOf(split).transform([](const Path& place) { return weakly_canonical(place / ".."); });
 }
 
 }  // namespace shardd

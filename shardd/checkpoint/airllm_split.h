@@ -24,5 +24,7 @@ struct SplitFiles {
 
 // The split that AirLLM made inside a checkpoint's folder.
 std::optional<Path> FindSplitIn(const Folder& folder);
+// Where the original checkpoint is, unless AirLLM was told to put its split elsewhere.
+std::optional<Path> FolderAbove(const Folder& split);
 
 }  // namespace shardd

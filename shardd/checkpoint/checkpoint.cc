@@ -138,7 +138,9 @@ Checkpoint Checkpoint::Read(const Folder& folder, const Source* config_from) {
   return InContext(folder.Origin(), [&] {
     WeightFiles weights = FindWeightsOrPointToSplit(folder);
     if (config_from == nullptr && weights.is_airllm_split && !HasConfig(folder)) {
-      return Assemble(folder, std::move(weights), Folder(weakly_canonical(folder.PathOf(".."))));
+      if (const auto above = FolderAbove(folder)) {
+        return Assemble(folder, std::move(weights), Folder(*above));
+      }
     }
     return Assemble(folder, std::move(weights), config_from != nullptr ? *config_from : folder);
   });
