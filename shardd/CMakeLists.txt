@@ -37,7 +37,7 @@ set_source_files_properties(format/byte_planes.cc PROPERTIES COMPILE_OPTIONS -O3
 # The lease path, on both sides, is kept apart from gRPC: ThreadSanitizer misreports inside gRPC.
 add_layer(shardd_leases client SOURCES reconnecting_channel.cc shared_memory_channel.cc tile_stream.cc
   PUBLIC shardd_format PRIVATE shardd_messages)
-add_layer(shardd_client client SOURCES control.cc daemon.cc export.cc grpc_channel.cc grpc_status.cc private_daemon.cc
+add_layer(shardd_client client SOURCES chunks.cc control.cc daemon.cc dial.cc export.cc grpc_channel.cc grpc_status.cc private_daemon.cc
   PUBLIC shardd_leases PRIVATE shardd_stubs absl::log_globals)
 add_layer(shardd_client_flags client SOURCES daemon_flags.cc PUBLIC shardd_client shardd_command_line)
 
@@ -46,8 +46,11 @@ add_layer(shardd_store store PUBLIC shardd_checkpoint shardd_messages)
 add_layer(shardd_cache cache
   PUBLIC shardd_store PRIVATE shardd_messages PkgConfig::uring RocksDB::rocksdb-shared)
 add_layer(shardd_sessions server SOURCES lease_server.cc session.cc PUBLIC shardd_cache shardd_messages)
-add_layer(shardd_server server SOURCES caller.cc catalog.cc curator.cc server.cc service.cc sources.cc
-  PUBLIC shardd_sessions PRIVATE shardd_client shardd_stubs gRPC::grpc++_reflection)
+add_layer(shardd_cluster cluster PUBLIC shardd_cache shardd_client PRIVATE shardd_stubs)
+add_layer(shardd_server server
+  SOURCES caller.cc catalog.cc curator.cc endpoint.cc jobs.cc node.cc pins.cc server.cc service.cc
+          sources.cc warmer.cc warming.cc
+  PUBLIC shardd_sessions shardd_cluster PRIVATE shardd_stubs gRPC::grpc++_reflection)
 
 add_executable(shardd main.cc)
 target_link_libraries(shardd PRIVATE shardd_server shardd_command_line)

@@ -23,12 +23,20 @@ class Queue {
   // Blocks. Returns nothing once the queue is both closed and empty.
   std::optional<Item> Pop() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return closed_ || !urgent_.empty() || !ordinary_.empty(); });
-    std::deque<Item>& lane = urgent_.empty() ? ordinary_ : urgent_;
-    if (lane.empty()) return std::nullopt;
-    Item item = std::move(lane.front());
-    lane.pop_front();
-    return item;
+    changed_.wait(lock, [&] { return IsReady(); });
+    return Take();
+  }
+
+  // Also returns nothing if the time runs out.
+  std::optional<Item> PopWithin(std::chrono::nanoseconds patience) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, patience, [&] { return IsReady(); });
+    return Take();
+  }
+
+  bool is_closed() {
+    const std::scoped_lock lock(mutex_);
+    return closed_;
   }
 
   void Close() {
@@ -38,6 +46,16 @@ class Queue {
   }
 
  private:
+  bool IsReady() const { return closed_ || !urgent_.empty() || !ordinary_.empty(); }
+
+  std::optional<Item> Take() {
+    std::deque<Item>& lane = urgent_.empty() ? ordinary_ : urgent_;
+    if (lane.empty()) return std::nullopt;
+    Item item = std::move(lane.front());
+    lane.pop_front();
+    return item;
+  }
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Item> urgent_;

@@ -2,10 +2,11 @@
 
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
-#include "proto/store.pb.h"
-#include "shardd/store/store.h"
+#include "shardd/base/file.h"
 
 namespace rocksdb {
 class DB;
@@ -14,28 +15,25 @@ class Env;
 
 namespace shardd {
 
-// A node's index over a store's manifests, in RocksDB. The files are the truth: the index only
-// saves reading them again, and deleting it loses nothing. Thread-safe.
+// What a node remembers, in RocksDB: summaries and copies of the store's small files, and its jobs
+// and pins. Deleting it loses no model, so a full or failed disk is logged and no call fails.
+// Thread-safe.
 class Index {
  public:
   // `folder` must be on a local disk. Without one, the index lives in memory.
-  Index(const Store& store, const std::optional<Path>& folder);
+  explicit Index(const std::optional<Path>& folder);
   ~Index();
 
-  // Lists the store's models, and first indexes those that are new to it.
-  v1::ListReply List();
+  std::optional<std::string> Get(std::string_view key) const;
+  // In order, and without the prefix.
+  std::vector<std::pair<std::string, std::string>> Scan(std::string_view prefix) const;
+
+  // Both outlast the process at once, and the host after Sync.
+  void Put(std::string_view key, std::string_view value);
+  void Erase(std::string_view key);
+  void Sync();
 
  private:
-  // An object of a model, with the bytes that deleting it would free.
-  struct Part {
-    Digest object;
-    uint64_t bytes = 0;
-  };
-
-  std::vector<Part> Summarize(const Digest& id, v1::ModelSummary& summary);
-  std::optional<std::string> Get(const std::string& key) const;
-
-  const Store& store_;
   std::unique_ptr<rocksdb::Env> memory_;
   std::unique_ptr<rocksdb::DB> database_;
 };

@@ -5,21 +5,31 @@
 
 namespace shardd {
 
+namespace {
+
+// Its lease's offset lacks the entry's lead.
+using Waiter = std::pair<std::shared_ptr<RamTier::Leased>, RamTier::Callback>;
+
+}  // namespace
+
 struct RamTier::Entry {
   enum class State : uint8_t { kLoading, kReady, kFailed };
 
   Key key;
   Arena::Buffer buffer;
-  uint64_t lead = 0;
+  uint64_t lead = 0;  // Where in the buffer the blocks start, once they are there.
   State state = State::kLoading;
-  std::vector<std::pair<Lease, Callback>> waiting;
+  std::vector<Waiter> waiting;
+  bool is_awaited = false;
+  bool is_passing = true;  // Whether only warming has wanted it.
   int leases = 0;
   int kept_leases = 0;
   Digest model;  // The last to lease it.
   std::optional<std::list<std::shared_ptr<Entry>>::iterator> place_in_idle;
 };
 
-RamTier::RamTier(const Options& options) : capacity_(options.capacity), reads_(options.method) {}
+RamTier::RamTier(const Options& options)
+    : capacity_(options.capacity), reads_(options.method, options.sources) {}
 
 RamTier::~RamTier() {
   std::unique_lock lock(mutex_);
@@ -60,53 +70,106 @@ RamTier::Reservation RamTier::Reserve(uint64_t least, uint64_t wanted) {
 }
 
 void RamTier::Acquire(const std::shared_ptr<const Model>& model, const Range& range, bool keep,
-                      Callback done) {
+                      Callback done, Purpose purpose) {
   const Tensor& tensor = model->manifest().tensors[range.tensor];
   const Extent extent = Extent::Around(tensor, range);
   const Key key(tensor.digest, extent.blocks.offset, extent.blocks.length);
 
   std::unique_lock lock(mutex_);
-  const auto found = entries_.find(key);
-  const bool is_new = found == entries_.end();
-  const std::shared_ptr<Entry> entry = is_new ? std::make_shared<Entry>() : found->second;
-  const bool kept = keep && (entry->kept_leases > 0 || MayKeep(extent.file_length));
+  std::shared_ptr<Entry> entry = Find(key, /*exactly=*/keep);
+  const bool is_new = entry == nullptr;
+  const bool kept =
+      keep && ((!is_new && entry->kept_leases > 0) || extent.file_length <= Keepable());
   if (is_new) {
     try {
-      entry->buffer = Allocate(extent.file_length, kept);
+      entry =
+          std::make_shared<Entry>(Entry{.key = key, .buffer = Allocate(extent.file_length, kept)});
     } catch (const Error& error) {
       lock.unlock();
       done(std::unexpected(error));
       return;
     }
-    entry->key = key;
-    entry->lead = extent.lead;
     entries_[key] = entry;
   }
   Hold(*entry, kept);
   entry->model = model->id();
-  usage_.bytes_served += range.length;
-  Lease lease(new Leased{.segment = entry->buffer->segment,
-                         .offset = entry->buffer->offset + entry->lead + range.offset -
-                                   extent.blocks.offset,
-                         .length = range.length,
-                         .kept = kept},
-              [this, entry](const Leased* leased) {
-                Release(entry, leased->kept);
-                delete leased;
-              });
+  if (purpose != Purpose::kWarming || keep) entry->is_passing = false;
+  if (purpose != Purpose::kWarming) {
+    usage_.bytes_served += range.length;
+    if (!is_new) usage_.bytes_hit += range.length;
+  }
+  if (purpose == Purpose::kInference) last_inference_ = Clock::now();
+  std::shared_ptr<Leased> lease(
+      new Leased{.segment = entry->buffer->segment,
+                 .offset = entry->buffer->offset + range.offset - std::get<1>(entry->key),
+                 .length = range.length,
+                 .kept = kept},
+      [this, entry](const Leased* leased) {
+        Release(entry, leased->kept);
+        delete leased;
+      });
 
   if (entry->state == Entry::State::kReady) {
+    lease->offset += entry->lead;
     lock.unlock();
     done(std::move(lease));
     return;
   }
   entry->waiting.emplace_back(std::move(lease), std::move(done));
-  if (is_new) {
-    reads_.Submit({.model = model,
-                   .extent = extent,
-                   .place = *entry->buffer,
-                   .done = [this, entry](const auto& failure) { Loaded(entry, failure); }});
+  if (purpose == Purpose::kInference && !std::exchange(entry->is_awaited, true)) ++awaited_;
+  if (!is_new) return;
+  const Arena::Place place = *entry->buffer;
+  lock.unlock();
+  reads_.Submit({.model = model,
+                 .extent = extent,
+                 .place = place,
+                 .may_ask_peers = purpose != Purpose::kRelay,
+                 .done = [this, entry](const auto& lead) { Loaded(entry, lead); }});
+}
+
+uint64_t RamTier::Evict(const Manifest& manifest) {
+  const std::scoped_lock lock(mutex_);
+  uint64_t freed = 0;
+  for (const Tensor& tensor : manifest.tensors) {
+    auto next = entries_.lower_bound({tensor.digest, 0, 0});
+    while (next != entries_.end() && std::get<Digest>(next->first) == tensor.digest) {
+      const std::shared_ptr<Entry> entry = next++->second;
+      if (!entry->place_in_idle) continue;
+      LeaveIdle(*entry);
+      freed += std::exchange(entry->buffer, nullptr)->size;
+      entries_.erase(entry->key);
+    }
   }
+  arena_.CloseEmptySegments();
+  return freed;
+}
+
+RamTier::Share RamTier::ShareOf(const Digest& tensor) const {
+  const std::scoped_lock lock(mutex_);
+  Share share;
+  Share reached;  // Entries can overlap.
+  const auto add = [&](uint64_t Share::* part, uint64_t start, uint64_t end) {
+    share.*part += std::max(end, reached.*part) - std::max(start, reached.*part);
+    reached.*part = std::max(end, reached.*part);
+  };
+  for (auto at = entries_.lower_bound({tensor, 0, 0}); at != entries_.end(); ++at) {
+    const auto& [digest, offset, length] = at->first;
+    if (digest != tensor) break;
+    if (at->second->state != Entry::State::kReady) continue;
+    add(&Share::cached, offset, offset + length);
+    if (at->second->kept_leases > 0) add(&Share::kept, offset, offset + length);
+  }
+  return share;
+}
+
+uint64_t RamTier::RoomToKeep() const {
+  const std::scoped_lock lock(mutex_);
+  return Keepable();
+}
+
+bool RamTier::IsServingInference() const {
+  const std::scoped_lock lock(mutex_);
+  return awaited_ > 0 || SecondsSince(last_inference_) < 0.5;
 }
 
 RamTier::Usage RamTier::usage() const {
@@ -118,10 +181,25 @@ RamTier::Usage RamTier::usage() const {
   return usage;
 }
 
-bool RamTier::MayKeep(uint64_t size) const {
-  if (!capacity_) return true;
+uint64_t RamTier::Keepable() const {
+  if (!capacity_) return Arena::kUnlimited;
   const uint64_t for_newcomers = std::min(*capacity_ / 4, 2 * kGiB);
-  return kept_bytes_ + size + usage_.reserved + for_newcomers <= *capacity_;
+  return *capacity_ - std::min(*capacity_, kept_bytes_ + usage_.reserved + for_newcomers);
+}
+
+// A row of an embedding can be inside a tile that is warm, or that the tied head uses.
+std::shared_ptr<RamTier::Entry> RamTier::Find(const Key& key, bool exactly) const {
+  constexpr int kMostLookedAt = 8;
+  if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
+  const auto& [tensor, offset, length] = key;
+  auto at = entries_.upper_bound({tensor, offset, Arena::kUnlimited});
+  for (int looked = 0; !exactly && looked < kMostLookedAt && at != entries_.begin(); ++looked) {
+    const auto& [other, start, size] = (--at)->first;
+    if (other != tensor) break;
+    if (start + size >= offset + length && at->second->state == Entry::State::kReady)
+      return at->second;
+  }
+  return nullptr;
 }
 
 Arena::Buffer RamTier::Allocate(uint64_t size, bool kept) {
@@ -152,31 +230,38 @@ bool RamTier::EvictOne() {
   return true;
 }
 
+void RamTier::LeaveIdle(Entry& entry) {
+  if (!entry.place_in_idle) return;
+  const auto idle = idle_.find(entry.model);
+  idle->second.entries.erase(*entry.place_in_idle);
+  entry.place_in_idle.reset();
+  if (idle->second.entries.empty()) idle_.erase(idle);
+}
+
 void RamTier::Hold(Entry& entry, bool kept) {
-  if (entry.place_in_idle) {
-    const auto idle = idle_.find(entry.model);
-    idle->second.entries.erase(*entry.place_in_idle);
-    entry.place_in_idle.reset();
-    if (idle->second.entries.empty()) idle_.erase(idle);
-  }
+  LeaveIdle(entry);
   ++usage_.leases;
   if (entry.leases++ == 0) usage_.leased += entry.buffer->size;
   if (kept && entry.kept_leases++ == 0) kept_bytes_ += entry.buffer->size;
 }
 
-void RamTier::Loaded(const std::shared_ptr<Entry>& entry, const std::optional<Error>& failure) {
-  std::vector<std::pair<Lease, Callback>> waiting;
+void RamTier::Loaded(const std::shared_ptr<Entry>& entry,
+                     const std::expected<uint64_t, Error>& lead) {
+  std::vector<Waiter> waiting;
   {
     const std::scoped_lock lock(mutex_);
-    entry->state = failure ? Entry::State::kFailed : Entry::State::kReady;
-    if (failure) entries_.erase(entry->key);
+    entry->state = lead ? Entry::State::kReady : Entry::State::kFailed;
+    entry->lead = lead.value_or(0);
+    if (!lead) entries_.erase(entry->key);
+    if (entry->is_awaited) --awaited_;
     waiting.swap(entry->waiting);
   }
   for (auto& [lease, done] : waiting) {
-    if (failure) {
-      done(std::unexpected(*failure));
-    } else {
+    if (lead) {
+      lease->offset += *lead;
       done(std::move(lease));
+    } else {
+      done(std::unexpected(lead.error()));
     }
   }
 }
@@ -187,7 +272,7 @@ void RamTier::Release(const std::shared_ptr<Entry>& entry, bool kept) {
   if (kept && --entry->kept_leases == 0) kept_bytes_ -= entry->buffer->size;
   if (--entry->leases > 0) return;
   usage_.leased -= entry->buffer->size;
-  if (entry->state == Entry::State::kReady && capacity_) {
+  if (entry->state == Entry::State::kReady && capacity_ && !entry->is_passing) {
     Idle& idle = idle_[entry->model];
     entry->place_in_idle = idle.entries.insert(idle.entries.end(), entry);
     idle.last_use = ++clock_;

@@ -32,6 +32,19 @@ class RamTier {
     // Without one nothing is cached, and the only bound is what the clients lease.
     std::optional<uint64_t> capacity;
     ReadMethod method = BestReadMethod();
+    ReadPool::Sources sources;
+  };
+
+  enum class Purpose : uint8_t {
+    kInference,
+    kWarming,  // What it does not keep is on its way to the disk tier, and is not cached.
+    kRelay,    // For another node.
+  };
+
+  // Bytes of one tensor.
+  struct Share {
+    uint64_t cached = 0;
+    uint64_t kept = 0;
   };
 
   // The window's size in bytes. It is given back when the last copy goes.
@@ -59,6 +72,7 @@ class RamTier {
     uint64_t sessions = 0;
     uint64_t leases = 0;
     uint64_t bytes_served = 0;
+    uint64_t bytes_hit = 0;
     ReadPool::Totals reads;
   };
 
@@ -72,9 +86,18 @@ class RamTier {
   // Calls `done` once, now or on another thread. The range must lie inside its tensor, and the
   // caller must have room for it in a reservation. Requests for the same bytes share one read.
   void Acquire(const std::shared_ptr<const Model>& model, const Range& range, bool keep,
-               Callback done);
+               Callback done, Purpose purpose = Purpose::kInference);
+
+  // Drops what no one leases of a model, and returns its size.
+  uint64_t Evict(const Manifest& manifest);
 
   Usage usage() const;
+  Share ShareOf(const Digest& tensor) const;
+  // How much more could be kept at this moment.
+  uint64_t RoomToKeep() const;
+  // Whether a client is waiting for bytes, or has just asked for some.
+  bool IsServingInference() const;
+  const OriginWatch* watch() const { return reads_.sources().watch; }
 
  private:
   struct Entry;
@@ -87,12 +110,14 @@ class RamTier {
   };
 
   // These need the mutex held.
-  bool MayKeep(uint64_t size) const;
+  uint64_t Keepable() const;
+  std::shared_ptr<Entry> Find(const Key& key, bool exactly) const;
+  void LeaveIdle(Entry& entry);
   Arena::Buffer Allocate(uint64_t size, bool kept);
   bool EvictOne();
   void Hold(Entry& entry, bool kept);
 
-  void Loaded(const std::shared_ptr<Entry>& entry, const std::optional<Error>& failure);
+  void Loaded(const std::shared_ptr<Entry>& entry, const std::expected<uint64_t, Error>& lead);
   void Release(const std::shared_ptr<Entry>& entry, bool kept);
 
   const std::optional<uint64_t> capacity_;
@@ -103,6 +128,8 @@ class RamTier {
   std::map<Digest, Idle> idle_;  // By model. None is empty.
   uint64_t clock_ = 0;
   uint64_t kept_bytes_ = 0;
+  int awaited_ = 0;  // Entries that are loading for inference.
+  Clock::time_point last_inference_;
   Usage usage_;
   ReadPool reads_;  // Last, so that its threads end first.
 };

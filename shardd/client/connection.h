@@ -4,6 +4,8 @@
 #include <grpcpp/client_context.h>
 
 #include "proto/daemon.grpc.pb.h"
+#include "shardd/base/log.h"
+#include "shardd/base/repeater.h"
 #include "shardd/client/daemon.h"
 #include "shardd/client/grpc_status.h"
 #include "shardd/client/private_daemon.h"
@@ -27,6 +29,24 @@ struct Daemon::Connection {
     return reply;
   }
 
+  // For a call that can be repeated, and that the daemon's store can keep waiting. It outlasts a
+  // restart of a shared daemon.
+  template <typename Method, typename Request>
+  auto CallAndSayIfSlow(Method method, const Request& request) const {
+    const Repeater reminder(std::chrono::seconds(10), [this, count = 0] mutable {
+      if (count++ % 6 == 0) LogInfo(std::format("waiting for {} or its store", Name()));
+    });
+    for (std::optional<Clock::time_point> lost;;) {
+      try {
+        return Call(method, request);
+      } catch (const Error& error) {
+        if (!lost) lost = Clock::now();
+        if (error.code() != ErrorCode::kUnavailable || Clock::now() - *lost >= patience) throw;
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+  }
+
   // For a call that answers with its progress, and then with a report.
   template <typename Stub, typename Request, typename Event>
   auto Call(std::unique_ptr<grpc::ClientReader<Event>> (Stub::*method)(grpc::ClientContext*,
@@ -47,8 +67,10 @@ struct Daemon::Connection {
   }
 
   OpenedModel Open(const v1::OpenRequest& request) const;
+  void CheckMaySend(const v1::Source& source) const;
 
   std::string address;
+  bool is_exposed = false;  // Whether it leaves the host without TLS.
   std::chrono::duration<double> patience{};
   std::optional<PrivateDaemon> child;
   std::shared_ptr<grpc::Channel> channel;

@@ -49,7 +49,9 @@ v1::Source DescribeSource(const CheckpointSource& source) {
   return message;
 }
 
-v1::StatusReply Control::Status() const { return connection_.Call(&v1::Daemon::Stub::Status); }
+v1::StatusReply Control::Status(const v1::StatusRequest& request) const {
+  return connection_.Call(&v1::Daemon::Stub::Status, request);
+}
 
 v1::ListReply Control::List() const { return connection_.Call(&v1::Daemon::Stub::List); }
 
@@ -59,6 +61,8 @@ OpenedModel Control::Open(const v1::OpenRequest& request) const {
 
 v1::ImportReport Control::Import(const v1::ImportRequest& request,
                                  const ProgressListener& listener) const {
+  connection_.CheckMaySend(request.source());
+  connection_.CheckMaySend(request.config_from());
   return connection_.Call(&v1::Curator::Stub::Import, request, listener);
 }
 
@@ -78,5 +82,27 @@ v1::VerifyReport Control::Verify(const v1::VerifyRequest& request,
                                  const ProgressListener& listener) const {
   return connection_.Call(&v1::Curator::Stub::Verify, request, listener);
 }
+
+v1::Job Control::Warm(const v1::WarmRequest& request) const {
+  return connection_.CallAndSayIfSlow(&v1::Warmer::Stub::Warm, request);
+}
+
+v1::Job Control::GetJob(const v1::JobRequest& request) const {
+  return connection_.CallAndSayIfSlow(&v1::Warmer::Stub::GetJob, request);
+}
+
+v1::Job Control::CancelJob(const v1::JobRequest& request) const {
+  return connection_.Call(&v1::Warmer::Stub::CancelJob, request);
+}
+
+v1::DropReply Control::Unpin(const v1::DropRequest& request) const {
+  return connection_.Call(&v1::Warmer::Stub::Unpin, request);
+}
+
+v1::DropReply Control::Evict(const v1::DropRequest& request) const {
+  return connection_.Call(&v1::Warmer::Stub::Evict, request);
+}
+
+v1::JobsReply Control::ListJobs() const { return connection_.Call(&v1::Warmer::Stub::ListJobs); }
 
 }  // namespace shardd

@@ -15,7 +15,7 @@ class Control {
  public:
   explicit Control(const Daemon& daemon) : connection_(*daemon.connection_) {}
 
-  v1::StatusReply Status() const;
+  v1::StatusReply Status(const v1::StatusRequest& request) const;
   v1::ListReply List() const;
   OpenedModel Open(const v1::OpenRequest& request) const;
 
@@ -24,6 +24,13 @@ class Control {
   v1::NameReply Restore(const v1::NameRequest& request) const;
   v1::CollectReply Collect(const v1::CollectRequest& request) const;
   v1::VerifyReport Verify(const v1::VerifyRequest& request, const ProgressListener& listener) const;
+
+  v1::Job Warm(const v1::WarmRequest& request) const;
+  v1::Job GetJob(const v1::JobRequest& request) const;
+  v1::Job CancelJob(const v1::JobRequest& request) const;
+  v1::JobsReply ListJobs() const;
+  v1::DropReply Unpin(const v1::DropRequest& request) const;
+  v1::DropReply Evict(const v1::DropRequest& request) const;
 
  private:
   const Daemon::Connection& connection_;

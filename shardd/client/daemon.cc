@@ -1,13 +1,15 @@
 #include "shardd/client/daemon.h"
 
-#include <grpcpp/create_channel.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/create_channel_posix.h>
 #include <unistd.h>
 
 #include "shardd/base/log.h"
+#include "shardd/base/repeater.h"
 #include "shardd/base/utf8.h"
 #include "shardd/client/connection.h"
 #include "shardd/client/control.h"
+#include "shardd/client/dial.h"
 #include "shardd/client/grpc_channel.h"
 #include "shardd/client/reconnecting_channel.h"
 
@@ -15,16 +17,6 @@ namespace shardd {
 namespace {
 
 constexpr std::string_view kUnixScheme = "unix:";
-
-grpc::ChannelArguments ChannelArguments() {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kLargestMessage);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);  // A lab's proxy is for the outside world.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  return arguments;
-}
 
 void CheckAddress(const std::string& address) {
   if (address.starts_with(kUnixScheme)) {
@@ -44,10 +36,21 @@ void CheckAddress(const std::string& address) {
 }  // namespace
 
 OpenedModel Daemon::Connection::Open(const v1::OpenRequest& request) const {
-  const v1::OpenReply reply = Call(&v1::Daemon::Stub::Open, request);
+  CheckMaySend(request.source());
+  const v1::OpenReply reply = request.has_source()
+                                  ? Call(&v1::Daemon::Stub::Open, request)
+                                  : CallAndSayIfSlow(&v1::Daemon::Stub::Open, request);
+  if (!reply.notice().empty()) LogWarning(reply.notice());
   return {.id = Digest::FromBytes(reply.id()),
           .manifest = Manifest::Parse(reply.manifest()),
           .files = {reply.files().begin(), reply.files().end()}};
+}
+
+void Daemon::Connection::CheckMaySend(const v1::Source& source) const {
+  if (is_exposed && !source.hub().token().empty()) {
+    Fail(ErrorCode::kDenied, "your Hub token would reach {} unencrypted: use TLS, or its socket",
+         Name());
+  }
 }
 
 const std::string* OpenedModel::FindFile(const std::string& name) const {
@@ -60,15 +63,19 @@ Daemon Daemon::Connect(const std::string& address, std::chrono::duration<double>
   auto connection = std::make_unique<Connection>();
   connection->address = address;
   connection->patience = patience;
-  const auto channel = grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(),
-                                                 WithKeepalive(ChannelArguments()));
+  const bool is_local = address.starts_with(kUnixScheme);
+  const Credentials credentials = is_local ? Credentials() : Credentials::FromEnvironment();
+  connection->is_exposed = !is_local && !IsLoopback(address) && !credentials.UseTls(address);
+  const auto channel = Dial(address, credentials);
   const auto start = std::chrono::system_clock::now();
   if (!channel->WaitForConnected(start + std::chrono::seconds(1))) {
     LogInfo("waiting for " + connection->Name());
     if (!channel->WaitForConnected(start +
                                    std::chrono::round<std::chrono::milliseconds>(patience))) {
-      Fail(ErrorCode::kUnavailable, "{} did not answer within {:g} s: is it running?",
-           connection->Name(), patience.count());
+      Fail(ErrorCode::kUnavailable, "{} did not answer within {:g} s: is it running{}?",
+           connection->Name(), patience.count(),
+           is_local ? ""
+                    : ", and does SHARDD_TLS_CA agree with its certificate, or its lack of one");
     }
   }
   connection->channel = channel;
@@ -81,7 +88,7 @@ Daemon Daemon::StartPrivate(const std::optional<Path>& store) {
   auto connection = std::make_unique<Connection>();
   Descriptor socket = connection->child.emplace(store).Connect(kConnectGrpc);
   connection->channel =
-      grpc::CreateCustomInsecureChannelFromFd("private", socket.Release(), ChannelArguments());
+      grpc::CreateCustomInsecureChannelFromFd("private", socket.Release(), DefaultArguments());
   connection->stub = v1::Daemon::NewStub(connection->channel);
   return Daemon(std::move(connection));
 }
@@ -137,7 +144,9 @@ std::unique_ptr<Channel> Daemon::OpenChannel(const Digest& model, WindowRequest 
     return OpenSharedMemoryChannel(PacketSocket(child->Connect(kConnectLeases)), model, window);
   }
   const auto open = [&connection = *connection_, local = is_local(), model](WindowRequest asked) {
-    if (!local) return OpenGrpcChannel(*connection.stub, connection.Name(), model, asked);
+    if (!local)
+      return OpenGrpcChannel(*connection.stub, connection.Name(), IsLoopback(connection.address),
+                             model, asked);
     const Path socket = LeaseSocketOf(connection.address.substr(kUnixScheme.size()));
     return OpenSharedMemoryChannel(ConnectToLeaseSocket(socket), model, asked);
   };

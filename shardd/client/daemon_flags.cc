@@ -27,8 +27,11 @@ void DaemonFlags::AddTo(CLI::App& command) {
 
 Daemon DaemonFlags::Connect() const {
   const std::optional<std::string> address = Address();
-  if (!address) return StartPrivate();
-  return Daemon::Connect(*address, std::chrono::duration<double>(patience_seconds_));
+  return address ? ConnectTo(*address) : StartPrivate();
+}
+
+Daemon DaemonFlags::ConnectTo(const std::string& address) const {
+  return Daemon::Connect(address, std::chrono::duration<double>(patience_seconds_));
 }
 
 Daemon DaemonFlags::StartPrivate() const {

@@ -20,6 +20,9 @@ class DaemonFlags {
   // private daemon on the user's own store.
   Daemon Connect() const;
 
+  // Another daemon than the one that was named, with the same patience.
+  Daemon ConnectTo(const std::string& address) const;
+
   // A private daemon on the store that was named, or else on the user's own.
   Daemon StartPrivate() const;
 

@@ -9,7 +9,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "shardd/base/checksum.h"
+#include "shardd/client/chunks.h"
 #include "shardd/client/grpc_status.h"
 #include "shardd/client/own_bytes.h"
 #include "shardd/client/requests.h"
@@ -28,9 +28,11 @@ void KeepFreedBuffers() {
 
 class GrpcChannel : public Channel {
  public:
-  GrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name, const Digest& model,
-              WindowRequest window)
-      : daemon_name_(std::move(daemon_name)), stream_(stub.Read(&context_)) {
+  GrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name, bool is_within_host,
+              const Digest& model, WindowRequest window)
+      : daemon_name_(std::move(daemon_name)),
+        meter_(is_within_host),
+        stream_(stub.Read(&context_)) {
     stream_->Write(AttachRequest(model, window));
     v1::ReadReply reply;
     Receive(reply);
@@ -49,7 +51,10 @@ class GrpcChannel : public Channel {
     }
     const std::scoped_lock lock(write_mutex_);
     for (const auto some : fetches | std::views::chunk(kMostInRequest)) {
-      if (!finished_) stream_->Write(FetchRequest(some));
+      v1::ReadRequest request = FetchRequest(some);
+      for (v1::Fetch& fetch : *request.mutable_fetch())
+        fetch.set_compress(meter_.PrefersCompression(fetch.length()));
+      if (!finished_) stream_->Write(request);
     }
   }
 
@@ -71,6 +76,7 @@ class GrpcChannel : public Channel {
   struct Transfer {
     Fetch fetch;
     OwnBytes place;
+    ChunkSink sink;
     bool complete = false;
   };
 
@@ -88,7 +94,7 @@ class GrpcChannel : public Channel {
     try {
       for (v1::ReadReply reply;;) {
         Receive(reply);
-        Store(reply.id(), reply.chunk());
+        if (!ShowAnyNotice(reply)) Store(reply.id(), reply.chunk());
         reply.Clear();  // Frees gRPC's buffers while they are still in the cache.
       }
     } catch (...) {
@@ -112,26 +118,17 @@ class GrpcChannel : public Channel {
       const Fetch& fetch = transfer.fetch;
       transfer.place =
           OwnBytes::Allocate(fetch.keep ? kept_ : streamed_, fetch.range.length, fetch.keep);
+      transfer.sink = ChunkSink(transfer.place.writable);
     }
-    std::span<std::byte>& rest = transfer.place.writable;
-    if (chunk.data().size() > rest.size()) {
-      Fail(ErrorCode::kInvalid, "{} sent more bytes than were asked for", daemon_name_);
-    }
-    const std::span<std::byte> written = rest.first(chunk.data().size());
-    for (const std::string_view piece : chunk.data().Chunks()) {
-      std::memcpy(rest.data(), piece.data(), piece.size());
-      rest = rest.subspan(piece.size());
-    }
-    if (Checksum(written) != chunk.checksum()) {
-      Fail(ErrorCode::kCorrupt, "bytes from {} failed their checksum on arrival", daemon_name_);
-    }
-    if (!rest.empty()) return;
+    transfer.sink.Add(chunk, daemon_name_, meter_);
+    if (!transfer.sink.is_full()) return;
     lock.lock();
     transfer.complete = true;
     changed_.notify_all();
   }
 
   std::string daemon_name_;
+  LinkMeter meter_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::ReadRequest, v1::ReadReply>> stream_;
   std::mutex write_mutex_;  // gRPC forbids a write during or after Finish.
@@ -149,20 +146,11 @@ class GrpcChannel : public Channel {
 
 }  // namespace
 
-grpc::ChannelArguments WithKeepalive(grpc::ChannelArguments arguments) {
-  constexpr int kAnswerMilliseconds = 20'000;
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kAnswerMilliseconds);
-  arguments.SetInt("grpc.http2.ping_timeout_ms", kAnswerMilliseconds);
-  // A client that waits for a slow store sends nothing else.
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return arguments;
-}
-
 std::unique_ptr<Channel> OpenGrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name,
-                                         const Digest& model, WindowRequest window) {
+                                         bool is_within_host, const Digest& model,
+                                         WindowRequest window) {
   KeepFreedBuffers();
-  return std::make_unique<GrpcChannel>(stub, std::move(daemon_name), model, window);
+  return std::make_unique<GrpcChannel>(stub, std::move(daemon_name), is_within_host, model, window);
 }
 
 }  // namespace shardd

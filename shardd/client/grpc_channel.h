@@ -1,8 +1,6 @@
 // It is not for the library's users, who get channels from Daemon.
 #pragma once
 
-#include <grpcpp/support/channel_arguments.h>
-
 #include <memory>
 #include <string>
 
@@ -11,11 +9,9 @@
 
 namespace shardd {
 
-// Adds pings, without which a call to a host that has died would wait for ever.
-grpc::ChannelArguments WithKeepalive(grpc::ChannelArguments arguments);
-
 // A session over gRPC. A thread of its own copies each tile once, from gRPC's buffers to its place.
 std::unique_ptr<Channel> OpenGrpcChannel(v1::Daemon::Stub& stub, std::string daemon_name,
-                                         const Digest& model, WindowRequest window);
+                                         bool is_within_host, const Digest& model,
+                                         WindowRequest window);
 
 }  // namespace shardd

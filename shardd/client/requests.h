@@ -3,6 +3,7 @@
 
 #include "proto/read.pb.h"
 #include "shardd/base/error.h"
+#include "shardd/base/log.h"
 #include "shardd/client/channel.h"
 
 namespace shardd {
@@ -31,6 +32,12 @@ inline v1::ReadRequest FetchRequest(std::span<const Fetch> fetches) {
     message.set_keep(fetch.keep);
   }
   return request;
+}
+
+// Returns whether the reply was one.
+inline bool ShowAnyNotice(const v1::ReadReply& reply) {
+  if (reply.has_notice()) LogInfo(reply.notice());
+  return reply.has_notice();
 }
 
 inline void ThrowAnyFailure(const v1::ReadReply& reply) {

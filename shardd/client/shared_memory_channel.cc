@@ -71,6 +71,7 @@ class SharedMemoryChannel : public Channel {
   void ReceiveLease() {
     Descriptor attachment;
     const v1::ReadReply reply = Receive(attachment);
+    if (ShowAnyNotice(reply)) return;
     const v1::Lease& lease = reply.lease();
     for (const uint64_t closed : lease.closed_segments()) segments_.erase(closed);
     if (attachment) {

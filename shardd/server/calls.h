@@ -5,14 +5,16 @@
 
 #include "shardd/base/progress.h"
 #include "shardd/client/grpc_status.h"
+#include "shardd/server/caller.h"
 
 namespace shardd {
 
-// This is where an error becomes a gRPC status.
+// Calls `work` with the caller, if the gate admits one. This is where an error becomes a gRPC
+// status.
 template <typename Work>
-grpc::Status StatusOfCall(const Work& work) {
+grpc::Status Answer(const Gate& gate, const grpc::ServerContext& context, const Work& work) {
   try {
-    work();
+    work(gate.Admit(context));
     return grpc::Status::OK;
   } catch (const std::exception& exception) {
     return ToGrpcStatus(Error::From(exception));
@@ -22,7 +24,8 @@ grpc::Status StatusOfCall(const Work& work) {
 // Answers a long call with the progress of `work`, and then with the report that it returns. The
 // work stops if the caller goes.
 template <typename Event, typename Work>
-grpc::Status StreamProgress(grpc::ServerWriter<Event>& events, const Work& work) {
+grpc::Status StreamProgress(const Gate& gate, const grpc::ServerContext& context,
+                            grpc::ServerWriter<Event>& events, const Work& work) {
   const ProgressListener listener = [&](const Progress& progress) {
     Event event;
     event.mutable_progress()->set_step(progress.step);
@@ -30,9 +33,9 @@ grpc::Status StreamProgress(grpc::ServerWriter<Event>& events, const Work& work)
     event.mutable_progress()->set_total_bytes(progress.total_bytes);
     if (!events.Write(event)) Fail(ErrorCode::kUnavailable, "the caller has gone");
   };
-  return StatusOfCall([&] {
+  return Answer(gate, context, [&](const Caller& caller) {
     Event last;
-    *last.mutable_report() = work(listener);
+    *last.mutable_report() = work(caller, listener);
     events.Write(last);
   });
 }

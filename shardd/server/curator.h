@@ -1,16 +1,15 @@
 #pragma once
 
 #include "proto/daemon.grpc.pb.h"
-#include "shardd/server/catalog.h"
-#include "shardd/server/sources.h"
+#include "shardd/base/progress.h"
+#include "shardd/server/node.h"
 
 namespace shardd {
 
-// The Curator service of proto/daemon.proto, for one caller.
+// The Curator service of proto/daemon.proto.
 class Curator : public v1::Curator::Service {
  public:
-  Curator(const Catalog& catalog, const Caller& caller, const Sources& sources)
-      : catalog_(catalog), caller_(caller), sources_(sources) {}
+  Curator(const Node& node, const Gate& gate) : node_(node), gate_(gate) {}
 
   grpc::Status Import(grpc::ServerContext* context, const v1::ImportRequest* request,
                       grpc::ServerWriter<v1::ImportEvent>* events) override;
@@ -25,13 +24,12 @@ class Curator : public v1::Curator::Service {
 
  private:
   // Fails unless the caller may change it.
-  const Store& StoreToChange() const;
-  v1::ImportReport RunImport(const v1::ImportRequest& request,
+  const Store& StoreToChange(const Caller& caller) const;
+  v1::ImportReport RunImport(const v1::ImportRequest& request, const Caller& caller,
                              const ProgressListener& listener) const;
 
-  const Catalog& catalog_;
-  const Caller& caller_;
-  const Sources& sources_;
+  const Node& node_;
+  const Gate& gate_;
 };
 
 }  // namespace shardd

@@ -10,8 +10,9 @@ namespace shardd {
 
 class LeaseServer::Connection {
  public:
-  Connection(PacketSocket socket, RamTier& ram, const ModelFinder& find_model)
-      : socket_(std::move(socket)), thread_([this, &ram, &find_model] { Run(ram, find_model); }) {}
+  Connection(PacketSocket socket, RamTier& ram, ModelFinder find_model)
+      : socket_(std::move(socket)),
+        thread_([this, &ram, find_model = std::move(find_model)] { Run(ram, find_model); }) {}
   ~Connection() { Stop(); }
 
   // Ends the session, but frees none of the leases, which the client may still be reading.
@@ -103,20 +104,17 @@ class LeaseServer::Connection {
   std::jthread thread_;
 };
 
-LeaseServer::LeaseServer(RamTier& ram, ModelFinder find_model)
-    : ram_(ram), find_model_(std::move(find_model)) {}
-
 // Were one client's leases freed while another's session ran, its bytes could be overwritten.
 LeaseServer::~LeaseServer() {
   for (Connection& connection : connections_) connection.Stop();
 }
 
-void LeaseServer::Serve(PacketSocket socket) {
+void LeaseServer::Serve(PacketSocket socket, ModelFinder find_model) {
   constexpr size_t kMostConnections = 1024;
   const std::scoped_lock lock(mutex_);
   connections_.remove_if([](const Connection& connection) { return connection.ended(); });
   if (connections_.size() < kMostConnections) {
-    connections_.emplace_back(std::move(socket), ram_, find_model_);
+    connections_.emplace_back(std::move(socket), ram_, std::move(find_model));
     return;
   }
   const Error refusal(ErrorCode::kExhausted,

@@ -12,18 +12,18 @@ namespace shardd {
 // leases end when it releases them or closes its socket, and never sooner. Thread-safe.
 class LeaseServer {
  public:
-  LeaseServer(RamTier& ram, ModelFinder find_model);
+  explicit LeaseServer(RamTier& ram) : ram_(ram) {}
   // Disconnects every client.
   ~LeaseServer();
 
   // Serves one session on `socket`, in the background.
-  void Serve(PacketSocket socket);
+  void Serve(PacketSocket socket, ModelFinder find_model);
 
  private:
   class Connection;
 
   RamTier& ram_;
-  ModelFinder find_model_;
+
   std::mutex mutex_;
   std::list<Connection> connections_;
 };

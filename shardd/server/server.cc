@@ -1,26 +1,19 @@
 #include "shardd/server/server.h"
 
 #include <fcntl.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-#include <grpcpp/server_posix.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <list>
 #include <map>
 #include <thread>
-#include <tuple>
 
-#include "proto/health.pb.h"
 #include "shardd/base/log.h"
-#include "shardd/client/grpc_status.h"
-#include "shardd/server/curator.h"
+#include "shardd/server/endpoint.h"
 #include "shardd/server/lease_server.h"
-#include "shardd/server/service.h"
+#include "shardd/server/node.h"
 
 namespace shardd {
 namespace {
@@ -36,74 +29,36 @@ Descriptor Claim(const Path& lock, const Path& claimed) {
   return file;
 }
 
-// While it lives, new sockets let in their owner and their group, and no one else.
-class GroupOnly {
+std::vector<Descriptor> ClaimPlaces(const Server::Shared& options) {
+  const Path& state = options.node.state_folder.value();
+  std::vector<Descriptor> claims;
+  claims.push_back(Claim(absolute(options.socket).native() + ".lock", options.socket));
+  claims.push_back(Claim(state / "lock", state));
+  // It has copies of the models' small files.
+  FileSystem::Real().CreateFolders(state / "index", S_IRWXU);
+  return claims;
+}
+
+// While it lives, new sockets let in only their owner.
+class OwnerOnly {
  public:
-  GroupOnly() = default;
-  GroupOnly(const GroupOnly&) = delete;
-  GroupOnly& operator=(const GroupOnly&) = delete;
-  ~GroupOnly() { umask(before_); }
+  OwnerOnly() = default;
+  OwnerOnly(const OwnerOnly&) = delete;
+  OwnerOnly& operator=(const OwnerOnly&) = delete;
+  ~OwnerOnly() { umask(before_); }
 
  private:
-  mode_t before_ = umask(0117);
-};
-
-// One gRPC server. gRPC does not say who is behind a Unix socket, so each caller has its own.
-struct Endpoint {
-  Endpoint(Catalog& catalog, RamTier& ram, ReadMethod read_method, std::span<const Path> inboxes,
-           Caller who, const std::optional<std::string>& address)
-      : caller(std::move(who)),
-        sources(caller, inboxes),
-        service(catalog, ram, read_method, caller, sources),
-        curator(catalog, caller, sources) {
-    constexpr int kMostThreads = 1024;
-    static std::once_flag plugins;
-    std::call_once(plugins, [] {
-      SilenceGrpcLog();
-      grpc::EnableDefaultHealthCheckService(true);
-      // Naming it links it in, where reflection finds it.
-      std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
-      grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    });
-    grpc::ServerBuilder builder;
-    builder.RegisterService(&service);
-    builder.RegisterService(&curator);
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    // Frees the window of a client whose host has died without closing its connection.
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
-    // Clients ping every ten seconds, and by default gRPC would hang up on them for it.
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-    if (address) builder.AddListeningPort(*address, grpc::InsecureServerCredentials(), &port);
-    server = builder.BuildAndStart();
-    if (!server) {
-      Fail(ErrorCode::kUnavailable,
-           "cannot listen on {}: it is in use, malformed or not this host's", address.value_or(""));
-    }
-    server->GetHealthCheckService()->SetServingStatus(v1::Daemon::service_full_name(), true);
-  }
-  ~Endpoint() { server->Shutdown(std::chrono::system_clock::now()); }
-
-  Caller caller;
-  Sources sources;
-  Service service;
-  Curator curator;
-  std::unique_ptr<grpc::Server> server;
-  int port = 0;
+  mode_t before_ = umask(S_IRWXG | S_IRWXO);
 };
 
 }  // namespace
 
 struct Server::Parts {
-  Parts(const std::optional<Path>& store, std::optional<Path> index_folder,
-        const RamTier::Options& options)
-      : read_method(options.method),
-        catalog(store, std::move(index_folder)),
-        ram(options),
-        leases(ram, [this](const Digest& id) { return catalog.Hold(id); }) {}
+  Parts(std::vector<Descriptor> places, const NodeOptions& options, ReadMethod read_method)
+      : claims(std::move(places)), node(options, read_method), leases(node.ram()) {}
 
   ~Parts() {
+    node.Stop();
     for (const PacketSocket& door : doors) door.Shutdown();
     for (const Path& socket : sockets) FileSystem::Real().Discard(socket);
   }
@@ -117,39 +72,52 @@ struct Server::Parts {
           if (!admit()) return;
         } catch (const std::exception& error) {
           LogWarning(error.what());
-          std::this_thread::sleep_for(std::chrono::seconds(1));
+          SleepFor(std::chrono::seconds(1), stop);
         }
       }
     });
   }
 
+  // `serve` takes a connection and its user.
   template <typename Serve>
-  void Listen(const Path& path, int type, Serve serve) {
+  void Listen(const Path& path, int type, std::optional<gid_t> group, Serve serve) {
     if (is_socket(path)) FileSystem::Real().Discard(path);
-    const GroupOnly permissions;
+    const OwnerOnly permissions;
     const PacketSocket& door = doors.emplace_back(PacketSocket::Listen(path, type));
     sockets.push_back(path);
+    if ((group && chown(path.c_str(), static_cast<uid_t>(-1), *group) != 0) ||
+        chmod(path.c_str(), 0660) != 0) {
+      FailSystem("give --socket-group the socket", path.native());
+    }
     KeepDoor([&door, serve] {
       std::optional<PacketSocket> client = door.Accept();
-      if (client) serve(std::move(*client));
-      return client.has_value();
+      if (!client) return false;
+      Descriptor connection = std::move(*client).Release();
+      const User user = User::PeerOf(connection);
+      serve(std::move(connection), user);
+      return true;
     });
   }
 
   // For one thread at a time.
-  void ServeGrpc(const Caller& caller, Descriptor socket) {
-    const Endpoint& endpoint =
-        local.try_emplace(caller, catalog, ram, read_method, inboxes, caller, std::nullopt)
-            .first->second;
-    fcntl(socket.get(), F_SETFL, O_NONBLOCK);
-    grpc::AddInsecureChannelFromFd(endpoint.server.get(), socket.Release());
+  void ServeGrpc(Descriptor socket, const User& user, Rights rights) {
+    constexpr size_t kMostCallers = 512;
+    const Caller caller{.rights = rights, .user = user, .name = user.Name()};
+    if (local.size() == kMostCallers && !local.contains(caller)) {
+      Fail(ErrorCode::kExhausted, "refusing {}: {} users have connected since the daemon started",
+           caller.name, kMostCallers);
+    }
+    local.try_emplace(caller, node, caller).first->second.Serve(std::move(socket));
   }
 
-  ReadMethod read_method;
-  std::vector<Path> inboxes;
-  std::list<Descriptor> claims;
-  Catalog catalog;
-  RamTier ram;
+  void ServeLeases(Descriptor socket, const User& user) {
+    leases.Serve(PacketSocket(std::move(socket)), [this, user](const Digest& id) {
+      return node.Attach(id, user.Name(), "shared memory");
+    });
+  }
+
+  std::vector<Descriptor> claims;
+  Node node;
   LeaseServer leases;
   std::optional<Endpoint> tcp;
   std::map<Caller, Endpoint> local;
@@ -159,33 +127,24 @@ struct Server::Parts {
 };
 
 Server::Server(const Shared& options, ReadMethod read_method)
-    : parts_(std::make_unique<Parts>(
-          options.store, options.state_folder / "index",
-          RamTier::Options{.capacity = options.ram, .method = read_method})) {
+    : parts_(std::make_unique<Parts>(ClaimPlaces(options), options.node, read_method)) {
   Parts& parts = *parts_;
   const Path socket = absolute(options.socket);
-  parts.claims.push_back(Claim(socket.native() + ".lock", socket));
-  parts.claims.push_back(Claim(options.state_folder / "lock", options.state_folder));
-  for (const Path& inbox : options.inboxes) parts.inboxes.push_back(canonical(inbox));
-  parts.catalog.store().Create();
-  parts.catalog.List();
-
-  if (options.listen) {
-    parts.tcp.emplace(parts.catalog, parts.ram, read_method, parts.inboxes, Caller(),
-                      options.listen);
-  }
-  parts.Listen(LeaseSocketOf(socket), SOCK_SEQPACKET,
-               [&parts](PacketSocket client) { parts.leases.Serve(std::move(client)); });
-  parts.Listen(socket, SOCK_STREAM, [&parts](PacketSocket client) {
-    Descriptor connection = std::move(client).Release();
-    const Caller caller{.rights = Rights::kChange, .user = User::PeerOf(connection)};
-    parts.ServeGrpc(caller, std::move(connection));
-  });
+  if (options.tcp) parts.tcp.emplace(parts.node, *options.tcp);
+  parts.Listen(LeaseSocketOf(socket), SOCK_SEQPACKET, options.socket_group,
+               std::bind_front(&Parts::ServeLeases, &parts));
+  parts.Listen(socket, SOCK_STREAM, options.socket_group,
+               [&parts, named = options.writers](Descriptor connection, const User& user) {
+                 const std::optional<gid_t> writers = named ? named : parts.node.store_writers();
+                 const bool may_change = user.id == 0 || user.id == geteuid() ||
+                                         (writers && std::ranges::contains(user.groups, *writers));
+                 parts.ServeGrpc(std::move(connection), user,
+                                 may_change ? Rights::kChange : Rights::kRead);
+               });
 }
 
 Server::Server(Private options, ReadMethod read_method)
-    : parts_(std::make_unique<Parts>(options.store, std::nullopt,
-                                     RamTier::Options{.method = read_method})) {
+    : parts_(std::make_unique<Parts>(std::vector<Descriptor>(), options.node, read_method)) {
   Parts& parts = *parts_;
   const PacketSocket& lifeline = parts.doors.emplace_back(std::move(options.lifeline));
   parts.KeepDoor([&parts, &lifeline, orphaned = options.orphaned] {
@@ -195,10 +154,9 @@ Server::Server(Private options, ReadMethod read_method)
       return false;
     }
     if (packet->bytes == kConnectGrpc) {
-      parts.ServeGrpc({.rights = Rights::kParent, .user = User::Self()},
-                      std::move(packet->attachment));
+      parts.ServeGrpc(std::move(packet->attachment), User::Self(), Rights::kParent);
     } else {
-      parts.leases.Serve(PacketSocket(std::move(packet->attachment)));
+      parts.ServeLeases(std::move(packet->attachment), User::Self());
     }
     return true;
   });
@@ -206,6 +164,10 @@ Server::Server(Private options, ReadMethod read_method)
 
 Server::~Server() = default;
 
-int Server::port() const { return parts_->tcp ? parts_->tcp->port : 0; }
+int Server::port() const { return parts_->tcp ? parts_->tcp->port() : 0; }
+
+v1::StatusReply Server::Status(const v1::StatusRequest& request) const {
+  return parts_->node.Status(request);
+}
 
 }  // namespace shardd

@@ -3,8 +3,25 @@
 #include <deque>
 
 #include "shardd/base/queue.h"
+#include "shardd/cache/origin_watch.h"
 
 namespace shardd {
+
+void CheckRange(const Manifest& manifest, const Range& range) {
+  if (range.tensor >= manifest.tensors.size()) {
+    Fail(ErrorCode::kInvalid, "the model has no tensor number {}", range.tensor);
+  }
+  const Tensor& tensor = manifest.tensors[range.tensor];
+  if (range.length == 0 || range.offset > tensor.size ||
+      range.length > tensor.size - range.offset) {
+    Fail(ErrorCode::kInvalid, "{} bytes at offset {} are not inside tensor {}, which has {}",
+         range.length, range.offset, tensor.name, tensor.size);
+  }
+  if (range.length > kLargestFetch) {
+    Fail(ErrorCode::kExhausted, "a fetch of {} is over the limit of {}", FormatSize(range.length),
+         FormatSize(kLargestFetch));
+  }
+}
 
 class Session::State : public std::enable_shared_from_this<State> {
  public:
@@ -32,12 +49,29 @@ class Session::State : public std::enable_shared_from_this<State> {
   // Starts the waiting fetches that the window has room for, in order.
   void Dispatch() {
     while (const std::optional<v1::Fetch> fetch = TakeNextThatFits()) {
-      const Range range{
-          .tensor = fetch->tensor(), .offset = fetch->offset(), .length = fetch->length()};
-      ram_.Acquire(model_, range, fetch->keep(),
-                   [self = shared_from_this(), id = fetch->id()](auto lease) {
-                     self->Deliver(id, std::move(lease));
+      const Tensor* to_compress =
+          fetch->compress() ? &model_->manifest().tensors[fetch->tensor()] : nullptr;
+      ram_.Acquire(model_, RangeOf(*fetch), fetch->keep(),
+                   [self = shared_from_this(), id = fetch->id(), to_compress](auto lease) {
+                     self->Deliver(id, to_compress, std::move(lease));
                    });
+    }
+  }
+
+  // Call it now and then while there is no answer.
+  void MindTheWait() {
+    constexpr std::chrono::seconds kBetweenNotices(60);
+    const OriginWatch* watch = ram_.watch();
+    std::unique_lock lock(mutex_);
+    const Duration waited = Clock::now() - waiting_since_;
+    if (watch == nullptr || under_way_ == 0) return;
+    lock.unlock();
+    if (waited > watch->timeout()) {
+      End(0, watch->TimedOut());
+    } else if (waited > OriginWatch::kNotable && watch->stalled_for() > Duration() &&
+               Clock::now() > next_notice_) {
+      answers.Push({.value = Notice{watch->Notice(waited)}});
+      next_notice_ = Clock::now() + kBetweenNotices;
     }
   }
 
@@ -63,20 +97,15 @@ class Session::State : public std::enable_shared_from_this<State> {
  private:
   void CheckFetch(const v1::Fetch& fetch) const {
     if (!model_) Fail(ErrorCode::kInvalid, "a session must attach before it fetches");
-    const std::vector<Tensor>& tensors = model_->manifest().tensors;
-    if (fetch.tensor() >= tensors.size()) {
-      Fail(ErrorCode::kInvalid, "the model has no tensor number {}", fetch.tensor());
+    CheckRange(model_->manifest(), RangeOf(fetch));
+    if (LeaseCost(fetch.length()) > *window_) {
+      Fail(ErrorCode::kExhausted, "a fetch of {} is over the window of {}",
+           FormatSize(fetch.length()), FormatSize(*window_));
     }
-    const Tensor& tensor = tensors[fetch.tensor()];
-    if (fetch.length() == 0 || fetch.offset() > tensor.size ||
-        fetch.length() > tensor.size - fetch.offset()) {
-      Fail(ErrorCode::kInvalid, "{} bytes at offset {} are not inside tensor {}, which has {}",
-           fetch.length(), fetch.offset(), tensor.name, tensor.size);
-    }
-    if (fetch.length() > kLargestFetch || LeaseCost(fetch.length()) > *window_) {
-      Fail(ErrorCode::kExhausted, "a fetch of {} is over the limit of {} or the window of {}",
-           FormatSize(fetch.length()), FormatSize(kLargestFetch), FormatSize(*window_));
-    }
+  }
+
+  static Range RangeOf(const v1::Fetch& fetch) {
+    return {.tensor = fetch.tensor(), .offset = fetch.offset(), .length = fetch.length()};
   }
 
   std::optional<v1::Fetch> TakeNextThatFits() {
@@ -85,12 +114,14 @@ class Session::State : public std::enable_shared_from_this<State> {
     const uint64_t cost = LeaseCost(waiting_.front().length());
     if (filled_ + cost > *window_) return std::nullopt;
     filled_ += cost;
+    if (under_way_++ == 0) waiting_since_ = Clock::now();
     v1::Fetch fetch = std::move(waiting_.front());
     waiting_.pop_front();
     return fetch;
   }
 
-  void Deliver(uint64_t id, std::expected<RamTier::Lease, Error> outcome) {
+  void Deliver(uint64_t id, const Tensor* to_compress,
+               std::expected<RamTier::Lease, Error> outcome) {
     if (!outcome) {
       End(id, outcome.error());
       return;
@@ -107,8 +138,10 @@ class Session::State : public std::enable_shared_from_this<State> {
                  self->Dispatch();
                }};
     }
-    answers.Push({.id = id, .value = std::move(lease)});
+    answers.Push({.id = id, .value = std::move(lease), .to_compress = to_compress});
     const std::scoped_lock lock(mutex_);
+    --under_way_;
+    waiting_since_ = Clock::now();
     if (--unanswered_ == 0 && finishing_) answers.Close();
   }
 
@@ -126,6 +159,9 @@ class Session::State : public std::enable_shared_from_this<State> {
   std::mutex mutex_;
   std::deque<v1::Fetch> waiting_;
   size_t unanswered_ = 0;
+  size_t under_way_ = 0;
+  Clock::time_point waiting_since_;
+  Clock::time_point next_notice_;  // Only the thread that takes answers uses it.
   uint64_t filled_ = 0;
   bool finishing_ = false;
   bool closed_ = false;
@@ -135,6 +171,7 @@ v1::ReadReply Session::Answer::ToReply() const {
   v1::ReadReply reply;
   reply.set_id(id);
   if (const auto* window = std::get_if<Window>(&value)) reply.set_window(window->bytes);
+  if (const auto* notice = std::get_if<Notice>(&value)) reply.set_notice(notice->text);
   if (const auto* error = std::get_if<Error>(&value)) {
     reply.mutable_failure()->set_code(static_cast<uint32_t>(error->code()));
     reply.mutable_failure()->set_message(error->what());
@@ -163,6 +200,11 @@ void Session::Handle(const v1::ReadRequest& request) {
 
 std::optional<Session::Answer> Session::NextAnswer() {
   state_->Dispatch();  // A kept lease gives its room back as it is answered.
+  while (!state_->answers.is_closed()) {
+    if (std::optional<Answer> answer = state_->answers.PopWithin(std::chrono::seconds(1)))
+      return answer;
+    state_->MindTheWait();
+  }
   return state_->answers.Pop();
 }
 

@@ -21,9 +21,14 @@ constexpr int kSearches = 4;
 
 }  // namespace
 
-Store::Store(const Path& root, FileSystem& file_system)
-    : root_((absolute(root) / "").lexically_normal().parent_path()), file_system_(file_system) {
+Store::Store(const Path& root, FileSystem* file_system)
+    : root_((absolute(root) / "").lexically_normal().parent_path()), file_system_(*file_system) {
   CheckUtf8(root_, "the store");
+}
+
+Store Store::Unchecked(const Path& root) { return {root, &FileSystem::Real()}; }
+
+Store::Store(const Path& root, FileSystem& file_system) : Store(root, &file_system) {
   if (std::error_code ignored; exists(root_, ignored) && !is_directory(root_, ignored)) {
     Fail(ErrorCode::kInvalid, "the store {} is not a folder", root_.native());
   }

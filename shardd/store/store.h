@@ -34,6 +34,9 @@ class Store {
   // Fails if the store has a newer format.
   explicit Store(const Path& root, FileSystem& file_system = FileSystem::Real());
 
+  // Does not touch the folder, which may hang.
+  static Store Unchecked(const Path& root);
+
   // Makes the store if it is not there. Call it before any method that writes.
   void Create() const;
   // Fails if the folder holds anything that a store would not.
@@ -70,6 +73,8 @@ class Store {
   void Secure(std::span<const Digest> objects) const;
 
  private:
+  Store(const Path& root, FileSystem* file_system);
+
   bool IsPresent(const Path& path) const;
 
   Path root_;

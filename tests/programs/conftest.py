@@ -10,6 +10,7 @@ pytest.register_assert_rewrite(f"{__package__}.harness")
 
 from .harness import cases, vocabularies  # noqa: E402
 from .harness.checkpoints import Recipe  # noqa: E402
+from .harness.cluster import cluster  # noqa: E402
 from .harness.programs import Programs  # noqa: E402
 
 transformers.logging.disable_progress_bar()
@@ -72,3 +73,25 @@ def real_model():
         return Path(huggingface_hub.snapshot_download(REAL_MODEL, allow_patterns=files))
     except huggingface_hub.errors.LocalEntryNotFoundError as error:
         pytest.skip(f"the Hub cannot be reached for {REAL_MODEL}: {error}")
+
+
+@pytest.fixture
+def start_node(programs, streamed_store):
+    """Starts daemons on a store of the test's own, which holds "streamed"."""
+    shutil.copytree(streamed_store, programs.store)
+    with cluster(programs) as start:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def expected(streamed_store):
+    """Gives the tokens of some work on "streamed", from a private daemon."""
+    programs = Programs(streamed_store.parent)
+    known = {}
+
+    def find(work):
+        if repr(work) not in known:
+            known[repr(work)] = programs.generate("streamed", **work)["tokens"]
+        return known[repr(work)]
+
+    return find

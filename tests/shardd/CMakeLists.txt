@@ -6,13 +6,13 @@ add_tests(store_tests SOURCES ${store_tests} LIBRARIES shardd_test_support shard
 
 # These link no gRPC, so that ThreadSanitizer can run them.
 add_tests(lease_tests
-  SOURCES base/arena_test.cc cache/ram_tier_test.cc client/tile_stream_test.cc
+  SOURCES base/arena_test.cc cache/disk_tier_test.cc cache/ram_tier_test.cc client/tile_stream_test.cc
           server/lease_server_test.cc client/reconnecting_channel_test.cc
   LIBRARIES shardd_test_support shardd_sessions)
 
 add_tests(server_tests
-  SOURCES server/server_test.cc
-  LIBRARIES shardd_test_support shardd_client_flags shardd_server)
+  SOURCES cluster/peers_test.cc server/server_test.cc
+  LIBRARIES shardd_test_support shardd_client_flags shardd_server shardd_stubs)
 add_dependencies(server_tests shardd)  # It is the private daemon.
 
 add_custom_target(shardd_tests)

@@ -78,7 +78,8 @@ Daemon ChooseDaemon(const v1::ImportRequest& request, const CommonFlags& common)
       (!hub.cache().empty() && CachedRepository(hub.cache(), hub.id()).CommitOf(hub.revision()));
   if (daemon.is_private() || !needs_own_files) return daemon;
   const DaemonStatus status = daemon.Status();
-  const bool is_writable = access((status.store / Path(Store::kTemporary)).c_str(), W_OK) == 0;
+  const bool is_writable =
+      !status.store.empty() && access((status.store / Path(Store::kTemporary)).c_str(), W_OK) == 0;
   if (!is_writable || Store(status.store).Id() != status.store_id) return daemon;
   return Daemon::StartPrivate(status.store);
 }

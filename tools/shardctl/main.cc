@@ -18,6 +18,10 @@ int main(int argc, char** argv) {
                                        {"export", &ctl::DefineExport},
                                        {"verify", &ctl::DefineVerify},
                                        {"gc", &ctl::DefineGc},
+                                       {"warm", &ctl::DefineWarm},
+                                       {"unpin", &ctl::DefineUnpin},
+                                       {"evict", &ctl::DefineEvict},
+                                       {"jobs", &ctl::DefineJobs},
                                        {"init", &ctl::DefineInit},
                                        {"status", &ctl::DefineStatus},
                                        {"doctor", &ctl::DefineDoctor}}) {

@@ -1,5 +1,6 @@
 #include "tools/shardctl/output.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <google/protobuf/message.h>
 
@@ -36,6 +37,9 @@ OrderedJson ValueOf(const Message& message, const FieldDescriptor* field, int in
       return one ? in.GetDouble(message, field) : in.GetRepeatedDouble(message, field, index);
     case FieldDescriptor::CPPTYPE_BOOL:
       return one ? in.GetBool(message, field) : in.GetRepeatedBool(message, field, index);
+    case FieldDescriptor::CPPTYPE_ENUM:
+      return absl::AsciiStrToLower(
+          (one ? in.GetEnum(message, field) : in.GetRepeatedEnum(message, field, index))->name());
     default:
       Fail(ErrorCode::kInternal, "the field {} has no form in JSON", field->full_name());
   }

@@ -51,7 +51,7 @@ struct Reconnecting : LocalDaemon {
   void Restart() {
     server.reset();
     successor = std::make_unique<RamTier>(RamTier::Options{.capacity = kRam});
-    server.emplace(*successor, [this](const Digest& id) { return Model::InStore(store, id); });
+    server.emplace(*successor);
   }
   ~Reconnecting() override { server.reset(); }  // It must end before its arena.
 

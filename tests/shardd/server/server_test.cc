@@ -37,11 +37,10 @@ struct SharedDaemon : testing::Test {
   Scratch scratch;
   Store store{scratch / "store"};
   TiledModel tiled{store, "model", /*seed=*/1, /*layers=*/24};
-  Server::Shared options{.store = store.root(),
-                         .socket = scratch / "socket",
-                         .state_folder = scratch / "state",
-                         .ram = kRam,
-                         .listen = "127.0.0.1:0"};
+  Server::Shared options{
+      .node = {.store = store.root(), .state_folder = scratch / "state", .ram = kRam},
+      .socket = scratch / "socket",
+      .tcp = {{.address = "127.0.0.1:0"}}};
   std::optional<Server> server{std::in_place, options, BestReadMethod()};
 };
 

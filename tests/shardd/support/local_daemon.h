@@ -17,7 +17,8 @@ struct LocalDaemon : testing::Test {
 
   PacketSocket Connect() {
     auto [ours, theirs] = SocketPair(SOCK_SEQPACKET);
-    server->Serve(PacketSocket(std::move(theirs)));
+    server->Serve(PacketSocket(std::move(theirs)),
+                  [this](const Digest& id) { return Model::InStore(store, id); });
     return PacketSocket(std::move(ours));
   }
 
@@ -38,8 +39,7 @@ struct LocalDaemon : testing::Test {
   Store store{scratch / "store"};
   TiledModel tiled{store, "model", /*seed=*/1, /*layers=*/24};
   RamTier ram{{.capacity = kRam}};
-  std::optional<LeaseServer> server{std::in_place, ram,
-                                    [this](const Digest& id) { return Model::InStore(store, id); }};
+  std::optional<LeaseServer> server{std::in_place, ram};
 };
 
 }  // namespace shardd
