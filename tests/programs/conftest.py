@@ -10,6 +10,7 @@ pytest.register_assert_rewrite(f"{__package__}.harness")
 
 from .harness import cases, vocabularies  # noqa: E402
 from .harness.checkpoints import Recipe  # noqa: E402
+from .harness.hub import hub, published  # noqa: E402, F401
 from .harness.programs import Programs  # noqa: E402
 
 transformers.logging.disable_progress_bar()
