@@ -36,13 +36,21 @@ def wait_for_half(programs, hub):
     return wait_until(lambda: next(filter(is_half, programs.store.rglob(WEIGHTS)), None))
 
 
+def is_group_gone(group):
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
 def kill_half_way(programs, hub):
     """Gives the partial file that an import leaves when it is killed along with its daemon."""
     hub.faults[WEIGHTS] = [Fault.STALL]
     with programs.start("shardctl import", Hub.ID, streams={"process_group": 0}) as process:
         partial = wait_for_half(programs, hub)
         os.killpg(process.pid, signal.SIGKILL)
-        process.communicate(timeout=PATIENCE_SECONDS)
+    wait_until(lambda: is_group_gone(process.pid))
     hub.forget()
     return partial
 
@@ -105,7 +113,7 @@ def test_a_running_daemon_imports_with_the_callers_token(programs, hub):
     hub.restrict("private")
     with programs.daemon() as daemon:
         programs.environment["HF_TOKEN"] = hub.token
-        imported = programs.json("shardctl import", Hub.ID, daemon=daemon.address())
+        imported = programs.json("shardctl import", Hub.ID, daemon=daemon.address(), share=True)
         shown = programs.json("shardctl show", Hub.ID, daemon=daemon.address())
     assert shown["id"] == imported["id"]
 

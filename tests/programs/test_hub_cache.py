@@ -22,6 +22,8 @@ def cache(programs):
 def download(hub, cache, monkeypatch):
     """Fills a cache with the real client, and gives the snapshot."""
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    # It remembers listings by their path, and another test's home may have had this one's.
+    monkeypatch.setattr("huggingface_hub._tree_cache._IN_MEMORY_TREE_CACHE", {})
 
     def run(layout="old", into=cache, **options):
         options |= {"cache_dir": into, "endpoint": hub.url, "token": hub.token or False}
@@ -115,11 +117,12 @@ def test_the_client_runs_a_cached_model_offline(programs, published, download):
     assert torch.equal(programs.logits(Hub.ID, "Hello"), programs.logits(published, "Hello"))
 
 
-def test_a_running_daemon_does_not_read_a_cache(programs, hub, download):
+def test_the_cache_is_used_beside_a_running_daemon(programs, hub, download):
     download()
     with programs.daemon() as daemon:
         programs.run("shardctl import", Hub.ID, daemon=daemon.address())
-    assert hub.sent[WEIGHTS] == len(hub.files[WEIGHTS])
+        assert programs.json("shardctl show", Hub.ID, daemon=daemon.address())["name"] == Hub.ID
+    assert hub.sent == {}
 
 
 def test_only_what_the_cache_lacks_is_downloaded(programs, hub, download):
