@@ -6,8 +6,6 @@
 #include "shardd/base/error.h"
 #include "shardd/base/json.h"
 #include "shardd/base/size.h"
-#include "shardd/checkpoint/checkpoint.h"
-#include "shardd/checkpoint/hub_download.h"
 
 namespace shardd {
 namespace {
@@ -101,11 +99,6 @@ void HubRepository::Stream(const std::string& name, uint64_t offset, uint64_t le
   if (length == 0) return;
   connection_.Send({.url = UrlOf(name), .offset = offset, .length = length, .heartbeat = heartbeat},
                    listener);
-}
-
-void HubRepository::Download(FileSystem& file_system, const Path& folder,
-                             const ProgressListener& listener) const {
-  DownloadFiles(*this, CheckpointFiles(*this), file_system, folder, listener);
 }
 
 void HubRepository::ReadDescription(std::string_view text) {

@@ -7,8 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "shardd/base/file_system.h"
-#include "shardd/base/progress.h"
 #include "shardd/checkpoint/hub_connection.h"
 #include "shardd/checkpoint/hub_file.h"
 #include "shardd/checkpoint/source.h"
@@ -40,10 +38,6 @@ class HubRepository : public Source {
   // `heartbeat` is called now and then, also while nothing arrives. It stops this by throwing.
   void Stream(const std::string& name, uint64_t offset, uint64_t length,
               const BodyListener& listener, const std::function<void()>& heartbeat) const;
-
-  // Fetches the checkpoint into an empty folder.
-  void Download(FileSystem& file_system, const Path& folder,
-                const ProgressListener& listener) const;
 
  private:
   void ReadDescription(std::string_view text);

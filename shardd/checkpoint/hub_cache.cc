@@ -97,7 +97,8 @@ std::optional<std::string> CachedRepository::CommitOf(const std::string& revisio
   CheckRevision(revision);
   std::string commit = revision;
   if (!IsSha1(commit)) {
-    commit = ReadRecord(folder_ / "refs" / revision, kKiB).value_or("");
+    commit =
+        ReadRecord(folder_ / "refs" / (revision.empty() ? "main" : revision), kKiB).value_or("");
     commit.erase(commit.find_last_not_of(" \r\n") + 1);
   }
   std::error_code ignored;

@@ -36,7 +36,8 @@ class CachedRepository {
   CachedRepository(const Path& cache, const std::string& id);
   explicit CachedRepository(Path folder) : folder_(std::move(folder)) {}
 
-  // The commit that a revision had when it was last fetched, if there is a snapshot of it.
+  // The commit that a revision had when it was last fetched, if there is a snapshot of it. An
+  // empty revision is the main branch.
   std::optional<std::string> CommitOf(const std::string& revision) const;
   // The sizes of the files at the top of a commit, cached or not. Empty if they are not recorded.
   std::map<std::string, uint64_t> ListingOf(const std::string& commit) const;
