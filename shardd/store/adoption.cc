@@ -7,7 +7,7 @@ namespace {
 
 using Choice = std::expected<Adoption, std::string>;
 
-// A failing disk is no reason to take another way.
+// A full disk is no reason to take another way.
 template <typename Work>
 Choice Try(Adoption adoption, const Work& work) {
   try {

@@ -25,6 +25,9 @@ inline std::optional<Digest> DigestIn(std::string_view field) {
   return Digest::FromHex(field);
 }
 
+// Whether PendingPath made this name.
+inline bool IsPending(std::string_view name) { return name.starts_with(".pending-"); }
+
 inline std::optional<Duration> TimeIn(std::string_view field) {
   int64_t nanoseconds = 0;
   const auto [end, status] = std::from_chars(field.begin(), field.end(), nanoseconds);

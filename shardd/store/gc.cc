@@ -93,15 +93,23 @@ class Collection {
   // An import passes from a hold to a move or a name, and a reader from a name to a hold. Reading
   // the holds both first and last sees each of them on one side or the other.
   Roots LookAtRoots() {
-    Roots roots;
-    InContext("gc has deleted nothing, since it cannot tell what is in use", [&] {
-      AddHolds(roots);
-      AddMoves(roots);
-      for (const std::string& name : names_.List()) AddName(name, roots);
-      for (const Removal& removal : names_.Removals()) AddRemoval(removal, roots);
-      AddHolds(roots);
-    });
-    return roots;
+    constexpr int kMostLooks = 4;
+    for (int looks = 1;; ++looks) {
+      try {
+        Roots roots;
+        AddHolds(roots);
+        AddMoves(roots);
+        for (const std::string& name : names_.List()) AddName(name, roots);
+        for (const Removal& removal : names_.Removals()) AddRemoval(removal, roots);
+        AddHolds(roots);
+        return roots;
+      } catch (const Error& error) {
+        // A model can be removed and collected between the reading of its name and its manifest.
+        if (error.code() == ErrorCode::kNotFound && looks < kMostLooks) continue;
+        Fail(error.code(), "gc has deleted nothing, since it cannot tell what is in use: {}",
+             error.what());
+      }
+    }
   }
 
   void AddHolds(Roots& roots) {
@@ -125,15 +133,11 @@ class Collection {
   }
 
   void AddName(const std::string& name, Roots& roots) {
-    std::optional<Named> model;
     try {
-      model = names_.Find(name);
-      if (model) roots.live.insert_range(ObjectsOf(model->id));
+      if (const auto model = names_.Find(name)) roots.live.insert_range(ObjectsOf(model->id));
     } catch (const Error& error) {
-      if (model && names_.Find(name) != model) {  // It was removed and collected meanwhile.
-        AddName(name, roots);
-        return;
-      }
+      // Removing a sound model is no cure for a failing disk.
+      if (error.code() == ErrorCode::kIo || error.code() == ErrorCode::kExhausted) throw;
       Fail(error.code(), "{}: {}. Import it again with --replace, or remove it", name,
            error.what());
     }
@@ -154,7 +158,12 @@ class Collection {
 
   void Judge(const Trashed& entry, const Roots& roots) {
     if (roots.live.contains(entry.object)) {
-      if (!dry_run_) TakeBack(store_, entry);
+      if (!dry_run_ && !TakeBack(store_, entry)) {
+        // An import has written it again. Should that copy go to the trash too, it gets a name of
+        // its own there, so two collections cannot delete one each.
+        store_.file_system().SyncFolder(store_.PathOf(entry.object).parent_path());
+        store_.file_system().Remove(entry.path);
+      }
       return;
     }
     const auto removed = roots.removed.find(entry.object);
@@ -181,8 +190,7 @@ class Collection {
     for (const Path& folder : store_.Folders()) {
       const bool is_temporary = folder.filename() == Store::kTemporary;
       for (const std::string& name : store_.file_system().List(folder)) {
-        if ((is_temporary || name.starts_with(".pending-")) &&
-            Workspace::IsLitter(folder / name, now_, grace_)) {
+        if ((is_temporary || IsPending(name)) && Workspace::IsLitter(folder / name, now_, grace_)) {
           litter.push_back(folder / name);
           report_.set_bytes_freed(report_.bytes_freed() + BytesIn(folder / name));
         }

@@ -12,6 +12,7 @@
 #include "shardd/store/move_record.h"
 #include "shardd/store/naming.h"
 #include "shardd/store/room.h"
+#include "shardd/store/staging.h"
 
 namespace shardd {
 namespace {
@@ -75,15 +76,14 @@ class Importer {
     if (!in_.write_at_once) CheckRoom(in_, plan_);
 
     v1::ImportReport report = Report(options_.name, id, plan_.manifest, ListArrivals());
-    if (options_.dry_run) {
-      if (moves()) ReportFiles(DescribeMove(in_, plan_, nullptr), report);
-      return report;
-    }
+    v1::Move move;
+    if (moves()) move = DescribeMove(in_, plan_);
+    ReportFiles(move, report);
+    if (options_.dry_run) return report;
+
     Staging manifest_alone(store_, in_.workspace);
     manifest_alone.AddContent(manifest);
     const std::vector<Digest> relied_on = StageObjects();
-    v1::Move move;
-    if (moves()) move = DescribeMove(in_, plan_, &staging_);
     for (const auto& [name, content] : in_.checkpoint.small_files) staging_.AddContent(content);
     staging_.Add(plan_.manifest.checksums, checksum_object_);
 
@@ -94,13 +94,13 @@ class Importer {
       staging_.Commit(relied_on);
     };
     if (!UnlessMissing(commit)) return std::nullopt;
-    if (!moves()) {
+    if (moves()) {
+      move.set_model(id.Bytes());
+      FinishMove(store_, move, in_.workspace, options_);
+    } else {
       naming_.Publish(id, plan_.manifest);
-      return report;
     }
-    move.set_model(id.Bytes());
-    RecordMove(store_, move);
-    return FinishMove(store_, move, in_.workspace, options_);
+    return report;
   }
 
  private:
@@ -226,12 +226,11 @@ v1::ImportReport FinishMove(const Store& store, const v1::Move& move, const Path
   ReportFiles(move, report);
   if (options.dry_run) return report;
 
-  // No hold on the model covers these, so gc may have had its eye on them until the move's record.
-  store.Secure(RemaindersOf(move));
+  const Hold hold(store, id);  // An undo or a rival could remove the record.
   CarryOutMove(store, move, manifest, workspace, options.listener);
   store.Secure(manifest.AllObjects());
   naming.Publish(id, manifest);
-  CloseMove(store, move);
+  ForgetMove(store, move);
   return report;
 }
 

@@ -36,6 +36,24 @@ class StoredModel : public Model {
 
   std::span<const std::byte> Read(const Extent& extent, std::span<std::byte> pages,
                                   const PageReader& read) const override {
+    try {
+      return ReadOnce(extent, pages, read);
+    } catch (const Error& error) {
+      // On NFS an open file goes stale if another host puts an equal or a repaired one in its
+      // place.
+      if (error.code() != ErrorCode::kIo) throw;
+      return ReadOnce(extent, pages, read);
+    }
+  }
+
+  std::vector<uint64_t> ReadChecksums(const Range& blocks) const override {
+    return checksums_.Read(store_.OpenObject(manifest_.checksums), blocks.tensor, blocks.offset,
+                           blocks.length);
+  }
+
+ private:
+  std::span<const std::byte> ReadOnce(const Extent& extent, std::span<std::byte> pages,
+                                      const PageReader& read) const {
     const Range& blocks = extent.blocks;
     const Tensor& tensor = manifest_.tensors[blocks.tensor];
     // Opened for each read: a model can have more objects than a process has descriptors.
@@ -51,12 +69,6 @@ class StoredModel : public Model {
     return bytes;
   }
 
-  std::vector<uint64_t> ReadChecksums(const Range& blocks) const override {
-    return checksums_.Read(store_.OpenObject(manifest_.checksums), blocks.tensor, blocks.offset,
-                           blocks.length);
-  }
-
- private:
   const Store& store_;
   Digest id_;
   Manifest manifest_;

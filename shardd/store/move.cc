@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <ranges>
-#include <set>
 
 #include "shardd/base/parallel.h"
+#include "shardd/store/file_name.h"
 #include "shardd/store/move_record.h"
+#include "shardd/store/staging.h"
 
 namespace shardd {
 namespace {
@@ -32,22 +34,24 @@ std::vector<Gap> GapsIn(const v1::MovedFile& file, const Manifest& manifest) {
   return gaps;
 }
 
-Digest StageRemainder(const PlanInputs& in, const v1::MovedFile& file, Staging& staging) {
-  const File source = File::Open(in.folder.PathOf(file.name()));
-  PendingFile remainder(in.store.file_system(), in.workspace);
+// Gives the bytes of a file that are no tensor's, end to end, and returns their SHA-256.
+Digest ReadRemainder(const File& source, const v1::MovedFile& file, const Manifest& manifest,
+                     const PieceListener& listener) {
   Hasher hasher;
   uint64_t size = 0;
-  for (const Gap& gap : GapsIn(file, in.checkpoint.manifest)) {
+  for (const Gap& gap : GapsIn(file, manifest)) {
     ReadInPieces(source, gap.offset, gap.size, [&](uint64_t offset, auto piece) {
       hasher.Add(piece);
-      remainder.Write(size + offset, piece);
+      listener(size + offset, piece);
     });
     size += gap.size;
   }
-  in.folder.CheckUnchanged(file.name(), source);
-  const Digest name = hasher.Finish();
-  staging.Add(name, remainder);
-  return name;
+  return hasher.Finish();
+}
+
+void CopyAll(const File& from, const PendingFile& to) {
+  ReadInPieces(from, 0, from.Version().size,
+               [&](uint64_t offset, auto piece) { to.Write(offset, piece); });
 }
 
 // Why a file must stay, if it must.
@@ -72,6 +76,7 @@ class Mover {
         const ProgressListener& listener)
       : store_(store),
         file_system_(store.file_system()),
+        move_(move),
         folder_(move.folder()),
         manifest_(manifest),
         checksum_object_(store.OpenObject(manifest.checksums)),
@@ -86,27 +91,33 @@ class Mover {
     }
     const File source = File::Open(path);
     const FileVersion version = source.Version();
+    if (version.size != file.size()) FailChanged(path);
     MakeObjects(file, source, workspace);
     if (!file.kept_because().empty()) {
       progress_.Add(file.size());
       return;
     }
-    const bool same = version.size == file.size();
     Rebuild(file, [&](uint64_t offset, auto piece) {
-      if (!same || !source.Holds(offset, piece)) FailChanged(path);
+      if (!source.Holds(offset, piece)) FailChanged(path);
     });
+    RecordMove(store_, move_);  // Someone may have undone it while this process was at work.
     if (File::Open(path).Version() != version || is_symlink(path)) FailChanged(path);
     file_system_.Remove(path);
   }
 
   bool PutBack(const v1::MovedFile& file) {
     const Path path = folder_ / file.name();
-    if (!file.kept_because().empty() || !IsMissing(path)) return false;
+    const bool is_missing = IsMissing(path);
+    if (!file.kept_because().empty() || !(is_missing || IsItsOwnObject(file))) return false;
     PendingFile rebuilt(file_system_, folder_);
     file_system_.Permit(rebuilt.file().path(), file.group(), file.mode());
-    Rebuild(file, [&](uint64_t offset, auto piece) { rebuilt.Write(offset, piece); });
+    if (is_missing) {
+      Rebuild(file, [&](uint64_t offset, auto piece) { rebuilt.Write(offset, piece); });
+    } else {
+      CopyAll(File::Open(path), rebuilt);  // Its owner must not be able to rewrite an object.
+    }
     rebuilt.Publish(path);
-    return true;
+    return is_missing;
   }
 
  private:
@@ -114,6 +125,47 @@ class Mover {
     Fail(ErrorCode::kCorrupt,
          "{} has changed since its move began, and stays: pass --undo to put the other files back",
          path.native());
+  }
+
+  // Whether the file was linked into the store, and not yet deleted.
+  bool IsItsOwnObject(const v1::MovedFile& file) const {
+    std::error_code absent;
+    return !file.whole().empty() &&
+           equivalent(folder_ / file.name(), store_.PathOf(Digest::FromBytes(file.whole())),
+                      absent);
+  }
+
+  void StageWhole(const v1::MovedFile& file, const File& source, const TensorList& tensors,
+                  const Path& workspace, Staging& staging) const {
+    const Digest name = Digest::FromBytes(file.whole());
+    const Path staged = staging.PathOf(name);
+    Adopt(store_, Adoption::kMove, source.path(), staged);
+    if (StatusOf(staged).st_nlink > (IsItsOwnObject(file) ? 3 : 2)) {
+      // It has gained a link since the plan, through which the object could be rewritten.
+      PendingFile copy(file_system_, workspace);
+      store_.audience().AdmitToFile(file_system_, copy.file().path());
+      CopyAll(source, copy);
+      copy.Publish(staged);
+    }
+    try {
+      const File object = file_system_.Open(staged);
+      for (const uint32_t tensor : tensors) io_.Read(object, tensor, [](auto, auto) {});
+    } catch (const Error& error) {
+      file_system_.Discard(staged);
+      if (error.code() == ErrorCode::kCorrupt) FailChanged(source.path());
+      throw;
+    }
+    staging.Add(name);
+  }
+
+  void StageRemainder(const v1::MovedFile& file, const File& source, const Path& workspace,
+                      Staging& staging) const {
+    PendingFile remainder(file_system_, workspace);
+    const Digest name = ReadRemainder(source, file, manifest_, [&](uint64_t offset, auto piece) {
+      remainder.Write(offset, piece);
+    });
+    if (name.Bytes() != file.remainder()) FailChanged(source.path());
+    staging.Add(name, remainder);
   }
 
   // An object that is there and intact stays. Only verified bytes ever replace one.
@@ -129,14 +181,9 @@ class Mover {
     };
 
     Staging staging(store_, workspace);
+    if (file.kept_because().empty()) StageRemainder(file, source, workspace, staging);
     if (!file.whole().empty()) {
-      const Digest name = Digest::FromBytes(file.whole());
-      Adopt(store_, Adoption::kMove, source.path(), staging.PathOf(name));
-      if (!holds(staging.PathOf(name), name)) {
-        file_system_.Discard(staging.PathOf(name));
-        FailChanged(source.path());
-      }
-      staging.Add(name);
+      StageWhole(file, source, tensors_of.at(Digest::FromBytes(file.whole())), workspace, staging);
     }
     std::mutex mutex;
     ForEachInParallel(file.copies_size(), ImportThreads(), [&](size_t i) {
@@ -185,17 +232,17 @@ class Mover {
       const File object = store_.OpenObject(objects[number].first);
       object.DropFromCache();
       for (const int i : objects[number].second) {
-        io_.Read(object, file.tensors(i), manifest_.tensors[file.tensors(i)].offset,
-                 [&](uint64_t offset, auto piece) {
-                   listener(file.offsets(i) + offset, piece);
-                   progress_.Add(piece.size());
-                 });
+        io_.Read(object, file.tensors(i), [&](uint64_t offset, auto piece) {
+          listener(file.offsets(i) + offset, piece);
+          progress_.Add(piece.size());
+        });
       }
     });
   }
 
   const Store& store_;
   FileSystem& file_system_;
+  const v1::Move& move_;
   Path folder_;
   const Manifest& manifest_;
   File checksum_object_;
@@ -205,7 +252,7 @@ class Mover {
 
 }  // namespace
 
-v1::Move DescribeMove(const PlanInputs& inputs, const ImportPlan& plan, Staging* staging) {
+v1::Move DescribeMove(const PlanInputs& inputs, const ImportPlan& plan) {
   const Checkpoint& checkpoint = inputs.checkpoint;
   v1::Move move;
   move.set_folder(inputs.folder.Origin());
@@ -228,8 +275,10 @@ v1::Move DescribeMove(const PlanInputs& inputs, const ImportPlan& plan, Staging*
       added.mutable_tensors()->Assign(copy.tensors.begin(), copy.tensors.end());
     }
     file.set_kept_because(ReasonToKeep(inputs, planned.name));
-    if (staging != nullptr && file.kept_because().empty()) {
-      file.set_remainder(StageRemainder(inputs, file, *staging).Bytes());
+    if (file.kept_because().empty()) {
+      const File source = File::Open(inputs.folder.PathOf(planned.name));
+      file.set_remainder(ReadRemainder(source, file, plan.manifest, [](auto, auto) {}).Bytes());
+      inputs.folder.CheckUnchanged(planned.name, source);
     }
   }
   return move;
@@ -249,27 +298,37 @@ void ReportFiles(const v1::Move& move, v1::ImportReport& report) {
 
 void CarryOutMove(const Store& store, const v1::Move& move, const Manifest& manifest,
                   const Path& workspace, const ProgressListener& listener) {
+  RecordMove(store, move);
   Mover mover(store, move, manifest, "moving", listener);
   for (const v1::MovedFile& file : move.files()) mover.Move(file, workspace);
-}
-
-void CloseMove(const Store& store, const v1::Move& move) {
-  FileSystem& file_system = store.file_system();
-  // Were only some of the deletions to survive a crash, they would leave a part of a checkpoint.
-  UnlessMissing([&] { file_system.SyncFolder(move.folder()); });
-  file_system.Remove(MoveRecordOf(store, move.folder()));
+  // A file that came back after a crash could be a link to an object of the named model.
+  UnlessMissing([&] { store.file_system().SyncFolder(move.folder()); });
 }
 
 std::vector<std::string> UndoMove(const Store& store, const v1::Move& move,
                                   const ProgressListener& listener) {
+  const Path folder = move.folder();
+  for (const std::string& name : store.file_system().List(folder)) {
+    if (IsPending(name)) store.file_system().Discard(folder / name);  // An undo was killed.
+  }
   const Manifest manifest = store.ReadManifest(Digest::FromBytes(move.model()));
   Mover mover(store, move, manifest, "restoring", listener);
   std::vector<std::string> restored;
+  std::string failures;
   for (const v1::MovedFile& file : move.files()) {
-    if (mover.PutBack(file)) restored.push_back(Path(move.folder()) / file.name());
+    try {
+      if (mover.PutBack(file)) restored.push_back(folder / file.name());
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kNotFound && error.code() != ErrorCode::kCorrupt) throw;
+      failures += std::format("{} cannot be rebuilt ({}). ", file.name(), error.what());
+    }
   }
-  store.file_system().SyncFolder(move.folder());
-  store.file_system().Remove(MoveRecordOf(store, move.folder()));
+  store.file_system().SyncFolder(folder);
+  if (!failures.empty()) {
+    Fail(ErrorCode::kCorrupt, "{}The other files are back in {}. To give up on the rest, delete {}",
+         failures, move.folder(), MoveRecordOf(store, folder).native());
+  }
+  ForgetMove(store, move);
   return restored;
 }
 

@@ -8,25 +8,22 @@
 #include "proto/move.pb.h"
 #include "proto/store.pb.h"
 #include "shardd/store/import_plan.h"
-#include "shardd/store/staging.h"
 
 namespace shardd {
 
-// Describes the move that a plan calls for. It lacks the model's id. With `staging`, it also stages
-// the bytes of each file that are no tensor's.
-v1::Move DescribeMove(const PlanInputs& inputs, const ImportPlan& plan, Staging* staging);
+// Describes the move that a plan calls for. It lacks the model's id.
+v1::Move DescribeMove(const PlanInputs& inputs, const ImportPlan& plan);
 
 // Adds to a report the files that a move deletes and keeps.
 void ReportFiles(const v1::Move& move, v1::ImportReport& report);
 
-// Takes the files that are still in the folder into the store, and deletes them.
+// Records the move, takes the files that are still in the folder into the store, and deletes them.
+// Forget the move only when the model has its name.
 void CarryOutMove(const Store& store, const v1::Move& move, const Manifest& manifest,
                   const Path& workspace, const ProgressListener& listener);
 
-// Call it when the model has its name.
-void CloseMove(const Store& store, const v1::Move& move);
-
-// Rebuilds the deleted files byte for byte, and forgets the move. Returns their paths.
+// Rebuilds the deleted files byte for byte, and forgets the move. Returns their paths. If one
+// cannot be rebuilt, the others still are, and the move stays recorded.
 std::vector<std::string> UndoMove(const Store& store, const v1::Move& move,
                                   const ProgressListener& listener);
 

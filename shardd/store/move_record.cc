@@ -43,8 +43,21 @@ std::vector<v1::Move> ListMoves(const Store& store) {
 
 void RecordMove(const Store& store, const v1::Move& move) {
   const std::string bytes = move.SerializeAsString();
-  store.PutFile(MoveRecordOf(store, move.folder()), Digest::Of(bytes).Bytes() + bytes,
-                /*replace=*/false);
+  const Path path = MoveRecordOf(store, move.folder());
+  const std::optional<v1::Move> recorded = FindMove(store, move.folder());
+  if (!recorded) {
+    store.PutFile(path, Digest::Of(bytes).Bytes() + bytes, /*replace=*/false);
+  } else if (recorded->SerializeAsString() == bytes) {
+    store.file_system().SyncFolder(path.parent_path());
+  } else {
+    Fail(ErrorCode::kExists, "another import is moving {}", move.folder());
+  }
+}
+
+void ForgetMove(const Store& store, const v1::Move& move) {
+  const Path path = MoveRecordOf(store, move.folder());
+  store.file_system().Remove(path);
+  store.file_system().SyncFolder(path.parent_path());
 }
 
 std::vector<Digest> RemaindersOf(const v1::Move& move) {

@@ -14,8 +14,9 @@ Path MoveRecordOf(const Store& store, const Path& folder);
 
 std::optional<v1::Move> FindMove(const Store& store, const Path& folder);
 std::vector<v1::Move> ListMoves(const Store& store);
-// Fails with kExists if the folder is already being moved.
+// Sees that the record is durably there. Fails with kExists if the folder has another.
 void RecordMove(const Store& store, const v1::Move& move);
+void ForgetMove(const Store& store, const v1::Move& move);
 
 std::vector<Digest> RemaindersOf(const v1::Move& move);
 

@@ -56,16 +56,18 @@ std::vector<std::string> Names::List() const {
 }
 
 std::optional<Named> Names::Find(const std::string& name) const {
+  const std::optional<Named> model = Read(store_, PathOf(name));
+  return model ? model : FindAfresh(name);
+}
+
+std::optional<Named> Names::FindAfresh(const std::string& name) const {
   const Path path = PathOf(name);
-  std::optional<Named> model = Read(store_, path);
-  if (!model && UnlessMissing([&] { store_.Refresh(path.parent_path()); })) {
-    model = Read(store_, path);
-  }
-  return model;
+  if (!UnlessMissing([&] { store_.Refresh(path.parent_path()); })) return std::nullopt;
+  return Read(store_, path);
 }
 
 Named Names::Get(const std::string& name) const {
-  if (std::optional<Named> model = Find(name)) return *model;
+  if (std::optional<Named> model = FindAfresh(name)) return *model;
   Fail(ErrorCode::kNotFound, "the store {} has no model named {}: see `shardctl list`",
        store_.root().native(), name);
 }
@@ -101,6 +103,8 @@ void Names::Replace(const std::string& name, const Named& model,
   store_.PutFile(PathOf(name), Describe(model), /*replace=*/true);
 }
 
+void Names::Sync() const { store_.file_system().SyncFolder(store_.root() / Store::kNames); }
+
 Digest Names::Remove(const std::string& name, const Actor& actor) const {
   Named model;
   try {
@@ -114,15 +118,16 @@ Digest Names::Remove(const std::string& name, const Actor& actor) const {
   const Path removal = NewRemovalPath(name);
   store_.file_system().Rename(PathOf(name), removal);
   store_.file_system().SyncFolder(removal.parent_path());
-  store_.file_system().SyncFolder(PathOf(name).parent_path());
+  Sync();
   return model.id;
 }
 
 Digest Names::Restore(const std::string& name, const Actor& actor) const {
-  const std::optional<Named> current = Find(name);
+  const std::optional<Named> current = FindAfresh(name);
   const std::vector<Removal> removals = Removals();
   const auto removal = std::ranges::find_if(removals, [&](const Removal& candidate) {
-    return candidate.name == name && (!current || candidate.model.id != current->id);
+    return candidate.name == name && candidate.model.id != Digest() &&
+           (!current || candidate.model.id != current->id);
   });
   if (removal == removals.end()) {
     Fail(ErrorCode::kNotFound,

@@ -37,8 +37,10 @@ class Names {
   explicit Names(const Store& store) : store_(store) {}
 
   std::vector<std::string> List() const;
+  // It may give what the name held when this host last listed the names.
   std::optional<Named> Find(const std::string& name) const;
-  // Fails if there is no such name.
+  std::optional<Named> FindAfresh(const std::string& name) const;
+  // Looks afresh, and fails if there is no such name.
   Named Get(const std::string& name) const;
   // Newest first.
   std::vector<Removal> Removals() const;
@@ -47,6 +49,9 @@ class Names {
   // name is taken. Replace lets `Restore` bring back `old`, if it is given.
   void Add(const std::string& name, const Named& model) const;
   void Replace(const std::string& name, const Named& model, const std::optional<Named>& old) const;
+
+  // Makes durable a name that was given by a process which may have died before it could.
+  void Sync() const;
 
   // Both return the model's id, which is zero for a name whose file was damaged.
   Digest Remove(const std::string& name, const Actor& actor) const;

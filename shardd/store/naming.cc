@@ -25,8 +25,10 @@ void Naming::Publish(const Digest& id, const Manifest& manifest) const {
       current = Inspect(id, manifest);  // A rival was quicker.
     }
   }
-  if (current.model && current.has_same_content) {
-    // It may be in repaired objects now, or the earlier import may not have made its name durable.
+  if (current.model && current.model->id == id) {
+    names_.Sync();
+  } else if (current.model && current.has_same_content) {
+    // It may be in repaired objects now.
     names_.Replace(options_.name, {.id = id, .owner = current.model->owner}, std::nullopt);
   } else {
     names_.Replace(options_.name, ours, current.model);
@@ -37,14 +39,14 @@ Naming::Current Naming::Inspect(const Digest& id, const Manifest& manifest) cons
   const std::string& name = options_.name;
   Current current{.is_taken = true};
   try {
-    current.model = names_.Find(name);
+    current.model = names_.FindAfresh(name);
     if (!current.model) return {};
     current.has_same_content =
         current.model->id == id ||
         store_.ReadManifest(current.model->id).ContentDigest() == manifest.ContentDigest();
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kIo || error.code() == ErrorCode::kExhausted) throw;
-    if (current.model && names_.Find(name) != current.model) return Inspect(id, manifest);
+    if (current.model && names_.FindAfresh(name) != current.model) return Inspect(id, manifest);
     if (!options_.replace) {
       Fail(error.code(), "{}; pass --replace to take over the name {}", error.what(), name);
     }

@@ -7,12 +7,31 @@
 namespace shardd {
 namespace {
 
-uint64_t BytesToCopy(const ImportPlan::File& file) {
-  uint64_t bytes = 0;
+// What a move writes for a file: before it starts on any, and when it comes to this one.
+struct Writes {
+  uint64_t at_start = 0;
+  uint64_t in_turn = 0;
+};
+
+Writes CopiesOf(const Checkpoint& checkpoint, const ImportPlan::File& file) {
+  Writes writes;
   for (const ImportPlan::Copy& copy : file.copies) {
-    if (copy.state == ImportPlan::Copy::State::kAbsent) bytes += copy.object.size;
+    if (copy.state != ImportPlan::Copy::State::kAbsent) continue;
+    const bool is_contiguous =
+        checkpoint.IsContiguous(checkpoint.manifest.tensors[copy.tensors[0]]);
+    (is_contiguous ? writes.in_turn : writes.at_start) += copy.object.size;
   }
-  return bytes;
+  return writes;
+}
+
+// About how many of a file's bytes are no tensor's. A move keeps those too.
+uint64_t RemainderBytes(const PlanInputs& in, const ImportPlan::File& file) {
+  uint64_t bytes = in.folder.Size(file.name);
+  for (const uint32_t number : file.tensors) {
+    const Tensor& tensor = in.checkpoint.manifest.tensors[number];
+    if (in.checkpoint.IsContiguous(tensor)) bytes -= std::min(bytes, tensor.size);
+  }
+  return in.checkpoint.partly_used.contains(file.name) ? 0 : bytes;
 }
 
 // A move gets a file's room back before it starts on the next, if that was on the same disk.
@@ -29,18 +48,22 @@ uint64_t BytesFreedByMoving(const PlanInputs& in, const ImportPlan::File& file) 
 uint64_t RoomNeeded(const PlanInputs& in, const ImportPlan& plan, ImportMode mode) {
   int64_t taken = 0;
   int64_t most = 0;
+  uint64_t at_start = RoomForRecords(in.checkpoint);
   for (const ImportPlan::File& file : plan.files) {
     const bool adopted =
         mode == in.mode
             ? file.whole.has_value()
             : ChooseAdoption(in.store, in.workspace, in.folder.PathOf(file.name), mode).has_value();
-    if (mode == in.mode || !adopted) taken += static_cast<int64_t>(BytesToCopy(file));
+    const Writes writes = CopiesOf(in.checkpoint, file);
+    at_start += writes.at_start;
+    if (!adopted) taken += static_cast<int64_t>(writes.in_turn);
+    if (mode == ImportMode::kMove) taken += static_cast<int64_t>(RemainderBytes(in, file));
     most = std::max(most, taken);
     if (mode == ImportMode::kMove && !adopted) {
       taken -= static_cast<int64_t>(BytesFreedByMoving(in, file));
     }
   }
-  return most + RoomForRecords(in.checkpoint);
+  return at_start + most;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <mutex>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -16,7 +16,7 @@ class Staging {
   Path PathOf(const Digest& object) const { return workspace_ / object.Hex(); }
 
   // For a durable file that is at PathOf(object).
-  void Add(const Digest& object) { waiting_.push_back(object); }
+  void Add(const Digest& object) { waiting_.insert(object); }
   // Both leave it out if the store has the same bytes, which a reader may have open.
   void Add(const Digest& object, PendingFile& file);
   Digest AddContent(std::string_view content);
@@ -29,7 +29,7 @@ class Staging {
 
   const Store& store_;
   Path workspace_;
-  std::vector<Digest> waiting_;
+  std::set<Digest> waiting_;
   std::vector<Digest> stored_;
 };
 

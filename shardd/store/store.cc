@@ -47,7 +47,10 @@ std::string Store::Id() const {
 }
 
 void Store::Create() const {
-  if (!Id().empty()) return;
+  if (!Id().empty()) {
+    file_system_.SyncFolder(root_);  // Its maker may have died just before it did.
+    return;
+  }
   file_system_.CreateFolders(root_, S_IRWXU);
   CheckIsOnlyAStore();
   const Audience readers = audience();

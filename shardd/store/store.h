@@ -52,6 +52,7 @@ class Store {
   Duration Refresh(const Path& folder) const;
   // The names in a folder at this moment, hidden ones left out.
   std::vector<std::string> ListAfresh(const Path& folder) const;
+  bool IsPresent(const Path& path) const;
   std::optional<std::string> ReadIfPresent(const Path& path) const;
   // Writes a small file durably. Without `replace`, fails with kExists if the name is taken.
   void PutFile(const Path& path, std::string_view content, bool replace) const;
@@ -70,8 +71,6 @@ class Store {
   void Secure(std::span<const Digest> objects) const;
 
  private:
-  bool IsPresent(const Path& path) const;
-
   Path root_;
   FileSystem& file_system_;
 };

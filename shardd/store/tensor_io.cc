@@ -33,17 +33,17 @@ TensorIo::TensorIo(const Store& store, const Manifest& manifest, const File& che
       checksum_object_(checksum_object),
       heartbeat_(std::move(heartbeat)) {}
 
-void TensorIo::Read(const File& object, uint32_t tensor, uint64_t offset,
-                    const PieceListener& listener) const {
+void TensorIo::Read(const File& object, uint32_t tensor, const PieceListener& listener) const {
   const Tensor& entry = manifest_.tensors[tensor];
-  ReadInPieces(object, offset, entry.size, [&](uint64_t at, std::span<const std::byte> piece) {
-    if (checksums_.FindBadBlock(checksum_object_, tensor, at, piece)) {
-      Fail(ErrorCode::kCorrupt, "tensor {} fails its checksum in {}", entry.name,
-           object.path().native());
-    }
-    listener(at, piece);
-    heartbeat_(piece.size());
-  });
+  ReadInPieces(object, entry.offset, entry.size,
+               [&](uint64_t at, std::span<const std::byte> piece) {
+                 if (checksums_.FindBadBlock(checksum_object_, tensor, at, piece)) {
+                   Fail(ErrorCode::kCorrupt, "tensor {} fails its checksum in {}", entry.name,
+                        object.path().native());
+                 }
+                 listener(at, piece);
+                 heartbeat_(piece.size());
+               });
 }
 
 bool TensorIo::IsIntact(const Path& object, uint64_t size,
@@ -52,7 +52,7 @@ bool TensorIo::IsIntact(const Path& object, uint64_t size,
     const File file = store_.file_system().Open(object);
     if (file.Version().size != size) return false;
     for (const uint32_t tensor : tensors) {
-      Read(file, tensor, manifest_.tensors[tensor].offset, [](auto, auto) {});
+      Read(file, tensor, [](auto, auto) {});
     }
     return true;
   } catch (const Error& error) {

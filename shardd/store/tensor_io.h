@@ -31,9 +31,8 @@ class TensorIo {
 
   const Checksums& checksums() const { return checksums_; }
 
-  // Reads a tensor from `offset` in an object. Fails with kCorrupt at the first bad piece.
-  void Read(const File& object, uint32_t tensor, uint64_t offset,
-            const PieceListener& listener) const;
+  // Reads a tensor from its object. Fails with kCorrupt at the first bad piece.
+  void Read(const File& object, uint32_t tensor, const PieceListener& listener) const;
   // Whether an object is there with this size, and holds the tensors where the manifest says.
   bool IsIntact(const Path& object, uint64_t size, std::span<const uint32_t> tensors) const;
 

@@ -1,5 +1,7 @@
 #include "shardd/store/trash.h"
 
+#include <algorithm>
+
 #include "shardd/store/file_name.h"
 
 namespace shardd {
@@ -12,6 +14,7 @@ std::vector<Trashed> ListTrash(const Store& store) {
     const auto since = TimeIn(FieldOf(name, 1));
     if (object && since) entries.push_back({*object, *since, folder / name});
   }
+  std::ranges::sort(entries, std::greater(), &Trashed::since);
   return entries;
 }
 
@@ -23,8 +26,12 @@ void MoveToTrash(const Store& store, const Digest& object, Duration since) {
   });
 }
 
-void TakeBack(const Store& store, const Trashed& entry) {
-  UnlessMissing([&] { store.file_system().Rename(entry.path, store.PathOf(entry.object)); });
+bool TakeBack(const Store& store, const Trashed& entry) {
+  const Path place = store.PathOf(entry.object);
+  store.Refresh(place.parent_path());
+  if (store.IsPresent(place)) return false;
+  UnlessMissing([&] { store.file_system().Rename(entry.path, place); });
+  return true;
 }
 
 }  // namespace shardd

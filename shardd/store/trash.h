@@ -14,10 +14,12 @@ struct Trashed {
   Path path;
 };
 
+// Newest first: of two copies of an object, the later may have repaired the earlier.
 std::vector<Trashed> ListTrash(const Store& store);
 
 // Both do nothing if another host was quicker.
 void MoveToTrash(const Store& store, const Digest& object, Duration since);
-void TakeBack(const Store& store, const Trashed& entry);
+// It never replaces a copy that is in place, and returns false if there is one.
+bool TakeBack(const Store& store, const Trashed& entry);
 
 }  // namespace shardd

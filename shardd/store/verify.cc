@@ -131,7 +131,7 @@ v1::VerifyReport Verify(const Store& store, const std::vector<std::string>& name
     std::optional<Named> model;
     std::vector<std::string> problems;
     try {
-      model = Names(store).Find(name);
+      model = Names(store).FindAfresh(name);
       if (!model) continue;
       problems = verifier.Check(name, model->id);
     } catch (const Error& error) {
@@ -139,7 +139,7 @@ v1::VerifyReport Verify(const Store& store, const std::vector<std::string>& name
       problems = {error.what()};
     }
     // gc may have been at work before the hold was there, and a name can come back after that.
-    if (model && !problems.empty() && Names(store).Find(name) != model) continue;
+    if (model && !problems.empty() && Names(store).FindAfresh(name) != model) continue;
     v1::VerifyReport::Model& checked = *report.add_models();
     checked.set_name(name);
     checked.mutable_problems()->Assign(problems.begin(), problems.end());
