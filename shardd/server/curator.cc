@@ -59,10 +59,14 @@ v1::ImportReport Curator::RunImport(const v1::ImportRequest& request,
                                     const ProgressListener& listener) const {
   const Store& store = StoreToChange();
   if (!v1::ImportRequest::Mode_IsValid(request.mode())) Fail(ErrorCode::kUsage, "no such mode");
+  if (!v1::ImportRequest::Compression_IsValid(request.compression())) {
+    Fail(ErrorCode::kUnsupported, "this daemon does not know that compression: upgrade it");
+  }
   const std::unique_ptr<Source> config =
       request.has_config_from() ? sources_.Open(request.config_from()) : nullptr;
   ImportOptions options{.name = request.name(),
                         .mode = static_cast<ImportMode>(request.mode()),
+                        .compress = request.compression() == v1::ImportRequest::ZSTD,
                         .replace = request.replace(),
                         .actor = {.user = caller_.user.Name(), .force = request.force()},
                         .share = request.share(),

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "shardd/store/frames.h"
 #include "shardd/store/move_record.h"
 #include "shardd/store/names.h"
 
@@ -90,7 +91,7 @@ Outcome CheckModels(const Store& store) {
       for (const Digest& object : manifest.AllObjects()) {
         const File file = store.OpenObject(object);
         const auto weights = manifest.objects.find(object);
-        if (weights != manifest.objects.end() && weights->second.size != file.Version().size) {
+        if (weights != manifest.objects.end() && !HasItsSize(file, weights->second)) {
           Fail(ErrorCode::kCorrupt, "{} has the wrong size: import the model again",
                file.path().native());
         }

@@ -14,11 +14,17 @@
 namespace shardd {
 namespace {
 
+void CheckOptions(const ImportOptions& options) {
+  CheckModelName(options.name);
+  if (options.compress && options.mode == ImportMode::kLink) {
+    Fail(ErrorCode::kUsage, "--compress writes new files, so it cannot go with --mode link");
+  }
+}
+
 // Gives `work` a folder on the store's file system. A dry run leaves no trace, and makes no store.
 template <typename Work>
 v1::ImportReport InWorkspace(const Store& store, const std::string& job,
                              const ImportOptions& options, const Work& work) {
-  CheckModelName(options.name);
   if (options.dry_run) {
     if (exists(store.root())) store.CheckIsOnlyAStore();
     Path parent = store.root() / Store::kTemporary;
@@ -83,7 +89,7 @@ v1::ImportReport Import(const Store& store, const Folder& folder, const Checkpoi
 
 v1::ImportReport ImportFolder(const Store& store, const Path& folder,
                               const ImportOptions& options) {
-  CheckModelName(options.name);
+  CheckOptions(options);
   const bool moves = options.mode == ImportMode::kMove;
   const Folder files = OpenFolder(folder);
   if (const std::optional<v1::Move> move = FindMove(store, files.Origin())) {
@@ -118,6 +124,7 @@ v1::ImportReport ImportFolder(const Store& store, const Path& folder,
 
 v1::ImportReport ImportFiles(const Store& store, const Folder& files,
                              const ImportOptions& options) {
+  CheckOptions(options);
   if (FindMove(store, files.Origin())) {
     Fail(ErrorCode::kExists, "{} is partly moved into the store", files.Origin());
   }
@@ -126,6 +133,7 @@ v1::ImportReport ImportFiles(const Store& store, const Folder& files,
 
 v1::ImportReport ImportFromHub(const Store& store, const HubCheckpoint& hub,
                                const ImportOptions& options) {
+  CheckOptions(options);
   if (options.mode == ImportMode::kMove) {
     Fail(ErrorCode::kUsage, "--mode move is for a folder, not a Hub id");
   }

@@ -18,6 +18,7 @@ namespace shardd {
 struct ImportOptions {
   std::string name;
   ImportMode mode = ImportMode::kAuto;
+  bool compress = false;
   bool replace = false;
   Actor actor;
   bool share = false;

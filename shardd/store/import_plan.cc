@@ -34,6 +34,17 @@ struct Batch {
   std::optional<Copy> copy;
 };
 
+File OpenSourceOf(const PlanInputs& in, const Copy& copy) {
+  const Tensor& first = in.checkpoint.manifest.tensors[copy.tensors.front()];
+  return File::Open(in.folder.PathOf(in.checkpoint.FileOf(first)));
+}
+
+TensorSource TensorsIn(const PlanInputs& in, const File& file) {
+  return [&](uint32_t i, const PieceListener& listener) {
+    in.checkpoint.ReadTensor(file, in.checkpoint.manifest.tensors[i], listener);
+  };
+}
+
 class Planner {
  public:
   Planner(const PlanInputs& inputs, ImportPlan& plan)
@@ -165,7 +176,7 @@ class Planner {
     const Path path = in_.store.PathOf(name);
     std::error_code ignored;
     return (in_.mode != ImportMode::kMove || hard_link_count(path, ignored) == 1) &&
-           io_.IsIntact(path, object.size, tensors);
+           io_.IsIntact(path, object, tensors);
   }
 
   void PlaceInCopy(Batch& batch) {
@@ -173,15 +184,29 @@ class Planner {
     std::ranges::copy_if(batch.lacking, std::back_inserter(copy.tensors),
                          [&](uint32_t i) { return !IsTwin(batch.file, i); });
     if (copy.tensors.empty()) return;
+    copy.object.compressed = in_.compress;
     copy.name = PlaceInNewObject(manifest_, copy.tensors, copy.object);
     if (IsInStore(copy.name, copy.object, copy.tensors)) {
       copy.state = Copy::State::kInStore;
-    } else if (io_.IsIntact(in_.workspace / copy.name.Hex(), copy.object.size, copy.tensors)) {
+    } else if (io_.IsIntact(in_.workspace / copy.name.Hex(), copy.object, copy.tensors)) {
       copy.state = Copy::State::kInWorkspace;
     } else if (in_.write_at_once) {
       WriteCopy(in_, io_, copy);
     }
+    if (copy.object.size == 0) copy.object.size = CompressedSize(copy);
     batch.copy = std::move(copy);
+  }
+
+  // The manifest and the room check need it, even when nothing may be written yet.
+  uint64_t CompressedSize(const Copy& copy) const {
+    const Path path = copy.state == Copy::State::kInStore ? in_.store.PathOf(copy.name)
+                                                          : in_.workspace / copy.name.Hex();
+    // gc may have just taken it.
+    std::error_code absent;
+    const uint64_t size = copy.state == Copy::State::kAbsent ? 0 : file_size(path, absent);
+    if (size > 0 && !absent) return size;
+    const File file = OpenSourceOf(in_, copy);
+    return io_.MeasureCompressed(copy.tensors, TensorsIn(in_, file));
   }
 
   // Whether another tensor of its file has the same bytes, as a tied head does, and stands for it.
@@ -281,15 +306,9 @@ void CompletePlan(const PlanInputs& inputs, ImportPlan& plan) { Planner(inputs, 
 
 void WriteCopy(const PlanInputs& inputs, const TensorIo& io, Copy& copy) {
   if (copy.state != Copy::State::kAbsent) return;
-  const std::vector<Tensor>& tensors = inputs.checkpoint.manifest.tensors;
-  const File file =
-      File::Open(inputs.folder.PathOf(inputs.checkpoint.FileOf(tensors[copy.tensors.front()])));
-  io.Write(
-      copy.tensors, file.path(),
-      [&](uint32_t i, const PieceListener& listener) {
-        inputs.checkpoint.ReadTensor(file, tensors[i], listener);
-      },
-      inputs.workspace / copy.name.Hex());
+  const File file = OpenSourceOf(inputs, copy);
+  copy.object.size = io.Write(copy.object, copy.tensors, file.path(), TensorsIn(inputs, file),
+                              inputs.workspace / copy.name.Hex());
   copy.state = Copy::State::kInWorkspace;
 }
 

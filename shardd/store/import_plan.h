@@ -45,6 +45,7 @@ struct PlanInputs {
   const Folder& folder;
   const Checkpoint& checkpoint;
   ImportMode mode;
+  bool compress = false;
   std::string name;
   Path workspace;
   const PendingFile& checksum_object;
@@ -57,7 +58,7 @@ struct PlanInputs {
 // byte once, and records the checksums.
 void CompletePlan(const PlanInputs& inputs, ImportPlan& plan);
 
-// Writes a copy into the workspace, unless it is somewhere already.
+// Writes a copy into the workspace, unless it is somewhere already, and notes its size.
 void WriteCopy(const PlanInputs& inputs, const TensorIo& io, ImportPlan::Copy& copy);
 
 }  // namespace shardd

@@ -44,6 +44,11 @@ v1::ImportReport Report(const std::string& name, const Digest& id, const Manifes
       report.set_bytes_deduplicated(report.bytes_deduplicated() + tensor.size);
     }
   }
+  for (const auto& [object, entry] : manifest.objects) {
+    if (arrivals.copied.contains(object) || arrivals.moved.contains(object)) {
+      report.set_bytes_stored(report.bytes_stored() + entry.size);
+    }
+  }
   return report;
 }
 
@@ -59,6 +64,7 @@ class Importer {
             .folder = folder,
             .checkpoint = checkpoint,
             .mode = options.mode,
+            .compress = options.compress,
             .name = options.name,
             .workspace = workspace,
             .checksum_object = checksum_object_,
@@ -113,7 +119,7 @@ class Importer {
       ImportPlan::File& file = plan_.files.emplace_back(name);
       const Path path = in_.folder.PathOf(name);
       if (path.parent_path() == in_.workspace) {
-        file.adoption = Adoption::kDownload;
+        if (!options_.compress) file.adoption = Adoption::kDownload;
         continue;
       }
       if (!options_.share && !audience.CanRead(path)) {
@@ -121,6 +127,7 @@ class Importer {
              "{} cannot read {}, but could read it in this store: pass --share to allow that",
              audience.Name(), path.native());
       }
+      if (options_.compress) continue;
       const auto choice = ChooseAdoption(store_, in_.workspace, path, options_.mode);
       if (choice) {
         file.adoption = *choice;
@@ -133,8 +140,10 @@ class Importer {
 
   bool IsSureToFit() const {
     const Manifest& source = in_.checkpoint.manifest;
-    const uint64_t most = BytesOf(source.tensors) + RoomForRecords(in_.checkpoint) +
-                          (2 * kPageBytes * source.shards.size());
+    // Frames that do not compress are a little longer than their bytes.
+    const uint64_t bytes = BytesOf(source.tensors);
+    const uint64_t most = bytes + (options_.compress ? bytes / kPageBytes : 0) +
+                          RoomForRecords(in_.checkpoint) + (2 * kPageBytes * source.shards.size());
     return most <= store_.file_system().FreeSpace(in_.workspace);
   }
 
@@ -169,7 +178,8 @@ class Importer {
         } else if (copy.state != Copy::State::kInStore) {
           copies.push_back(&copy);
           staging_.Add(copy.name);
-          if (copy.state == Copy::State::kAbsent) bytes += copy.object.size;
+          if (copy.state != Copy::State::kAbsent) continue;
+          for (const uint32_t tensor : copy.tensors) bytes += plan_.manifest.tensors[tensor].size;
         }
       }
     }

@@ -6,6 +6,7 @@
 #include "shardd/checkpoint/checkpoint.h"
 #include "shardd/checkpoint/folder.h"
 #include "shardd/store/checksums.h"
+#include "shardd/store/frames.h"
 
 namespace shardd {
 namespace {
@@ -58,13 +59,20 @@ class StoredModel : public Model {
     const Tensor& tensor = manifest_.tensors[blocks.tensor];
     // Opened for each read: a model can have more objects than a process has descriptors.
     const File file = store_.OpenObject(tensor.object, /*direct=*/true);
-    const std::span<const std::byte> bytes = ReadExtent(file, extent, pages, read);
+    const std::span<std::byte> bytes = pages.subspan(extent.lead, blocks.length);
+    const bool is_compressed = manifest_.objects.at(tensor.object).compressed;
+    if (is_compressed) {
+      ReadFrames(file, tensor, blocks.offset, bytes, read);
+    } else {
+      ReadExtent(file, extent, pages, read);
+    }
     const File checksums = store_.OpenObject(manifest_.checksums);
     if (const auto bad = checksums_.FindBadBlock(checksums, blocks.tensor, blocks.offset, bytes)) {
       Fail(ErrorCode::kCorrupt,
-           "{} fails its checksum in the block at byte {}, as recorded in {}: import the model "
+           "{} fails its checksum in the block at byte {}{}, as recorded in {}: import the model "
            "again to repair it",
-           file.path().native(), tensor.offset + *bad, checksums.path().native());
+           file.path().native(), (is_compressed ? 0 : tensor.offset) + *bad,
+           is_compressed ? " of the decoded tensor" : "", checksums.path().native());
     }
     return bytes;
   }

@@ -149,7 +149,7 @@ class Mover {
     }
     try {
       const File object = file_system_.Open(staged);
-      for (const uint32_t tensor : tensors) io_.Read(object, tensor, [](auto, auto) {});
+      for (const uint32_t tensor : tensors) io_.Read(object, Object(), tensor, [](auto, auto) {});
     } catch (const Error& error) {
       file_system_.Discard(staged);
       if (error.code() == ErrorCode::kCorrupt) FailChanged(source.path());
@@ -177,7 +177,7 @@ class Mover {
       offset_of[tensor] = offset;
     }
     const auto holds = [&](const Path& path, const Digest& name) {
-      return io_.IsIntact(path, manifest_.objects.at(name).size, tensors_of.at(name));
+      return io_.IsIntact(path, manifest_.objects.at(name), tensors_of.at(name));
     };
 
     Staging staging(store_, workspace);
@@ -189,7 +189,8 @@ class Mover {
     ForEachInParallel(file.copies_size(), ImportThreads(), [&](size_t i) {
       const v1::MovedFile::Copy& copy = file.copies(static_cast<int>(i));
       const Digest name = Digest::FromBytes(copy.object());
-      if (!tensors_of.contains(name)) return;  // Its tensors are strided, so it was made first.
+      if (!offset_of.contains(copy.tensors(0)))
+        return;  // Its tensors are strided, so it was made first.
       if (std::error_code ignored;
           hard_link_count(store_.PathOf(name), ignored) == 1 && holds(store_.PathOf(name), name)) {
         return;
@@ -198,7 +199,8 @@ class Mover {
         const auto read = [&](uint32_t tensor, const PieceListener& listener) {
           ReadInPieces(source, offset_of.at(tensor), manifest_.tensors[tensor].size, listener);
         };
-        io_.Write(copy.tensors(), source.path(), read, staging.PathOf(name));
+        io_.Write(manifest_.objects.at(name), copy.tensors(), source.path(), read,
+                  staging.PathOf(name));
       }
       const std::scoped_lock lock(mutex);
       staging.Add(name);
@@ -232,10 +234,11 @@ class Mover {
       const File object = store_.OpenObject(objects[number].first);
       object.DropFromCache();
       for (const int i : objects[number].second) {
-        io_.Read(object, file.tensors(i), [&](uint64_t offset, auto piece) {
-          listener(file.offsets(i) + offset, piece);
-          progress_.Add(piece.size());
-        });
+        io_.Read(object, manifest_.objects.at(objects[number].first), file.tensors(i),
+                 [&](uint64_t offset, auto piece) {
+                   listener(file.offsets(i) + offset, piece);
+                   progress_.Add(piece.size());
+                 });
       }
     });
   }

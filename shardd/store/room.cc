@@ -50,10 +50,11 @@ uint64_t RoomNeeded(const PlanInputs& in, const ImportPlan& plan, ImportMode mod
   int64_t most = 0;
   uint64_t at_start = RoomForRecords(in.checkpoint);
   for (const ImportPlan::File& file : plan.files) {
-    const bool adopted =
-        mode == in.mode
-            ? file.whole.has_value()
-            : ChooseAdoption(in.store, in.workspace, in.folder.PathOf(file.name), mode).has_value();
+    const bool adopted = mode == in.mode
+                             ? file.whole.has_value()
+                             : !in.compress && ChooseAdoption(in.store, in.workspace,
+                                                              in.folder.PathOf(file.name), mode)
+                                                   .has_value();
     const Writes writes = CopiesOf(in.checkpoint, file);
     at_start += writes.at_start;
     if (!adopted) taken += static_cast<int64_t>(writes.in_turn);

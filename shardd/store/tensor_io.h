@@ -18,8 +18,9 @@ using TensorList = std::vector<uint32_t>;
 // Gives the bytes of the tensor with this number.
 using TensorSource = std::function<void(uint32_t tensor, const PieceListener& listener)>;
 
-// Lays `tensors` out as one safetensors file, in this order, and points them at it. Returns the
-// object's name, which follows from its content.
+// Lays `tensors` out in this order, as one safetensors file or as frames if `object` is compressed,
+// and points them at it. Returns the object's name, which follows from its content. It sets the
+// object's size, unless that depends on the compression.
 Digest PlaceInNewObject(Manifest& manifest, std::span<const uint32_t> tensors, Object& object);
 
 // Writes and checks a model's tensors, whose checksums are already recorded. Thread-safe.
@@ -32,13 +33,17 @@ class TensorIo {
   const Checksums& checksums() const { return checksums_; }
 
   // Reads a tensor from its object. Fails with kCorrupt at the first bad piece.
-  void Read(const File& object, uint32_t tensor, const PieceListener& listener) const;
-  // Whether an object is there with this size, and holds the tensors where the manifest says.
-  bool IsIntact(const Path& object, uint64_t size, std::span<const uint32_t> tensors) const;
+  void Read(const File& file, const Object& object, uint32_t tensor,
+            const PieceListener& listener) const;
+  // Whether an object is there with its size, and holds the tensors where the manifest says.
+  bool IsIntact(const Path& path, const Object& object, std::span<const uint32_t> tensors) const;
 
-  // Writes the object that PlaceInNewObject laid out. It is durable before it has its name.
-  void Write(std::span<const uint32_t> tensors, const Path& from, const TensorSource& source,
-             const Path& to) const;
+  // Writes the object that PlaceInNewObject laid out, and returns its size. It is durable before it
+  // has its name.
+  uint64_t Write(const Object& object, std::span<const uint32_t> tensors, const Path& from,
+                 const TensorSource& source, const Path& to) const;
+  // The size that Write would return.
+  uint64_t MeasureCompressed(std::span<const uint32_t> tensors, const TensorSource& source) const;
 
  private:
   const Store& store_;

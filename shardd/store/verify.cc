@@ -8,6 +8,7 @@
 #include "shardd/base/checksum.h"
 #include "shardd/base/parallel.h"
 #include "shardd/format/blocks.h"
+#include "shardd/store/frames.h"
 #include "shardd/store/hold.h"
 #include "shardd/store/import_plan.h"
 #include "shardd/store/model.h"
@@ -73,6 +74,7 @@ class Verifier {
   void CheckBytes(const Manifest& manifest, std::span<const uint32_t> tensors,
                   ProgressCounter& progress) {
     const Digest& name = manifest.tensors[tensors.front()].object;
+    const Object& object = manifest.objects.at(name);
     std::optional<File> file;
     for (const uint32_t i : tensors) {
       const Tensor& tensor = manifest.tensors[i];
@@ -83,9 +85,12 @@ class Verifier {
       Hasher hasher;
       std::vector<uint64_t> checksums;
       InContext(DescribeTensor(manifest, tensor), [&] {
-        if (!file) file = store_.OpenObject(name);
-        file->DropFromCache(tensor.offset, tensor.size);
-        ReadInPieces(*file, tensor.offset, tensor.size, [&](uint64_t, auto piece) {
+        if (!file) {
+          file = store_.OpenObject(name);
+          if (object.compressed) file->DropFromCache();
+        }
+        if (!object.compressed) file->DropFromCache(tensor.offset, tensor.size);
+        ReadFromObject(*file, object, tensor, [&](uint64_t, auto piece) {
           hasher.Add(piece);
           checksums.append_range(BlockChecksums(piece));
           progress.Add(piece.size());

@@ -17,6 +17,7 @@ struct Flags {
   std::optional<std::string> name;
   std::string revision;
   std::string mode = "auto";
+  std::string compress;
   std::optional<std::string> config_from;
   bool replace = false;
   bool force = false;
@@ -84,6 +85,11 @@ Daemon ChooseDaemon(const v1::ImportRequest& request, const CommonFlags& common)
 }
 
 v1::ImportRequest RequestFor(const Flags& flags) {
+  if (!flags.compress.empty() && flags.compress != "zstd") {
+    Fail(ErrorCode::kUnsupported,
+         "this version cannot quantize: use --compress zstd, which is lossless, instead of {}",
+         flags.compress);
+  }
   const CheckpointSource source = ParseSource(flags.source, flags.revision);
   v1::ImportRequest request;
   *request.mutable_source() = DescribeSource(source);
@@ -94,6 +100,7 @@ v1::ImportRequest RequestFor(const Flags& flags) {
   v1::ImportRequest::Mode mode{};
   if (v1::ImportRequest::Mode_Parse(absl::AsciiStrToUpper(flags.mode), &mode))
     request.set_mode(mode);
+  if (flags.compress == "zstd") request.set_compression(v1::ImportRequest::ZSTD);
   request.set_replace(flags.replace);
   request.set_force(flags.force);
   request.set_share(flags.share);
@@ -102,7 +109,8 @@ v1::ImportRequest RequestFor(const Flags& flags) {
   return request;
 }
 
-void Show(const v1::ImportReport& report, bool dry_run) {
+void Show(const v1::ImportReport& report, const Flags& flags) {
+  const bool dry_run = flags.dry_run;
   const v1::ModelSummary& model = report.model();
   std::string bytes =
       std::format("{} linked, {} copied, {} deduplicated", FormatSize(report.bytes_linked()),
@@ -112,6 +120,8 @@ void Show(const v1::ImportReport& report, bool dry_run) {
   } else if (report.bytes_moved() > 0) {
     bytes += std::format(", {} moved", FormatSize(report.bytes_moved()));
   }
+  if (!flags.compress.empty())
+    bytes += std::format("; {} stored", FormatSize(report.bytes_stored()));
   if (report.has_model()) {
     PrintLine(std::format("{} {}: {} parameters in {} shards; {}",
                           dry_run ? "would import" : "imported", model.name(),
@@ -130,7 +140,7 @@ void Import(const Flags& flags, const CommonFlags& common) {
   const Daemon daemon = ChooseDaemon(request, common);
   v1::ImportReport report = Control(daemon).Import(request, ShowProgress());
   if (!common.json) {
-    Show(report, flags.dry_run);
+    Show(report, flags);
     return;
   }
   OrderedJson json = report.has_model() ? ToJson(report.model()) : OrderedJson::object();
@@ -154,6 +164,10 @@ void DefineImport(CLI::App& command, const CommonFlags& common) {
                   "link shares your files with the store, so you must not overwrite them, and "
                   "move deletes them [auto: link where that is safe, else copy]")
       ->check(CLI::IsMember({"auto", "link", "copy", "move"}));
+  command
+      .add_option("--compress", flags->compress,
+                  "zstd is lossless, and makes bf16 weights about a third smaller")
+      ->check(CLI::IsMember({"zstd", "8bit", "4bit"}).description("{zstd}"));
   command
       .add_option("--config-from", flags->config_from,
                   "Take the config and the tokenizer from here")
