@@ -2,7 +2,9 @@ add_layer(shardd_test_support support PUBLIC shardd_store shardd_leases GTest::g
 
 file(GLOB store_tests CONFIGURE_DEPENDS base/*.cc format/*.cc checkpoint/*.cc store/*.cc)
 list(FILTER store_tests EXCLUDE REGEX arena_test)
-add_tests(store_tests SOURCES ${store_tests} LIBRARIES shardd_test_support shardd_cache)
+add_layer(shardd_test_lab store SOURCES disk.cc lab.cc PUBLIC shardd_test_support)
+list(FILTER store_tests INCLUDE REGEX _test.cc)
+add_tests(store_tests SOURCES ${store_tests} LIBRARIES shardd_test_lab shardd_cache)
 
 # These link no gRPC, so that ThreadSanitizer can run them.
 add_tests(lease_tests
