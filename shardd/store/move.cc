@@ -92,7 +92,9 @@ class Mover {
     const File source = File::Open(path);
     const FileVersion version = source.Version();
     if (version.size != file.size()) FailChanged(path);
-    MakeObjects(file, source, workspace);
+    // An object that this host had cached as in place may be gone. By now it has looked afresh.
+    const auto make_objects = [&] { MakeObjects(file, source, workspace); };
+    if (!UnlessMissing(make_objects)) make_objects();
     if (!file.kept_because().empty()) {
       progress_.Add(file.size());
       return;
