@@ -44,14 +44,13 @@ grpc::Status Curator::Collect(grpc::ServerContext* context, const v1::CollectReq
 
 grpc::Status Curator::Verify(grpc::ServerContext* context, const v1::VerifyRequest* request,
                              grpc::ServerWriter<v1::VerifyEvent>* events) {
-  return StreamProgress(gate_, *context, *events,
-                        [&](const Caller&, const ProgressListener& listener) {
-                          const Store& store = node_.store();
-                          if (request->name().empty())
-                            return shardd::Verify(store, Names(store).List(), listener);
-                          Names(store).Get(request->name());
-                          return shardd::Verify(store, {request->name()}, listener);
-                        });
+  const auto verify = [&](const Caller& /*caller*/, const ProgressListener& listener) {
+    const Store& store = node_.store();
+    if (request->name().empty()) return shardd::Verify(store, Names(store).List(), listener);
+    Names(store).Get(request->name());
+    return shardd::Verify(store, {request->name()}, listener);
+  };
+  return StreamProgress(gate_, *context, *events, verify);
 }
 
 const Store& Curator::StoreToChange(const Caller& caller) const {
@@ -64,10 +63,14 @@ v1::ImportReport Curator::RunImport(const v1::ImportRequest& request, const Call
   const Store& store = StoreToChange(caller);
   if (!v1::ImportRequest::Mode_IsValid(request.mode())) Fail(ErrorCode::kUsage, "no such mode");
   const Sources sources(caller, node_.inboxes());
+  if (!v1::ImportRequest::Compression_IsValid(request.compression())) {
+    Fail(ErrorCode::kUnsupported, "this daemon does not know that compression: upgrade it");
+  }
   const std::unique_ptr<Source> config =
       request.has_config_from() ? sources.Open(request.config_from()) : nullptr;
   ImportOptions options{.name = request.name(),
                         .mode = static_cast<ImportMode>(request.mode()),
+                        .compress = request.compression() == v1::ImportRequest::ZSTD,
                         .replace = request.replace(),
                         .actor = {.user = caller.name, .force = request.force()},
                         .share = request.share(),

@@ -12,6 +12,7 @@
 #include "shardd/store/move_record.h"
 #include "shardd/store/naming.h"
 #include "shardd/store/room.h"
+#include "shardd/store/staging.h"
 
 namespace shardd {
 namespace {
@@ -43,6 +44,11 @@ v1::ImportReport Report(const std::string& name, const Digest& id, const Manifes
       report.set_bytes_deduplicated(report.bytes_deduplicated() + tensor.size);
     }
   }
+  for (const auto& [object, entry] : manifest.objects) {
+    if (arrivals.copied.contains(object) || arrivals.moved.contains(object)) {
+      report.set_bytes_stored(report.bytes_stored() + entry.size);
+    }
+  }
   return report;
 }
 
@@ -58,6 +64,7 @@ class Importer {
             .folder = folder,
             .checkpoint = checkpoint,
             .mode = options.mode,
+            .compress = options.compress,
             .name = options.name,
             .workspace = workspace,
             .checksum_object = checksum_object_,
@@ -75,15 +82,14 @@ class Importer {
     if (!in_.write_at_once) CheckRoom(in_, plan_);
 
     v1::ImportReport report = Report(options_.name, id, plan_.manifest, ListArrivals());
-    if (options_.dry_run) {
-      if (moves()) ReportFiles(DescribeMove(in_, plan_, nullptr), report);
-      return report;
-    }
+    v1::Move move;
+    if (moves()) move = DescribeMove(in_, plan_);
+    ReportFiles(move, report);
+    if (options_.dry_run) return report;
+
     Staging manifest_alone(store_, in_.workspace);
     manifest_alone.AddContent(manifest);
     const std::vector<Digest> relied_on = StageObjects();
-    v1::Move move;
-    if (moves()) move = DescribeMove(in_, plan_, &staging_);
     for (const auto& [name, content] : in_.checkpoint.small_files) staging_.AddContent(content);
     staging_.Add(plan_.manifest.checksums, checksum_object_);
 
@@ -94,13 +100,13 @@ class Importer {
       staging_.Commit(relied_on);
     };
     if (!UnlessMissing(commit)) return std::nullopt;
-    if (!moves()) {
+    if (moves()) {
+      move.set_model(id.Bytes());
+      FinishMove(store_, move, in_.workspace, options_);
+    } else {
       naming_.Publish(id, plan_.manifest);
-      return report;
     }
-    move.set_model(id.Bytes());
-    RecordMove(store_, move);
-    return FinishMove(store_, move, in_.workspace, options_);
+    return report;
   }
 
  private:
@@ -113,7 +119,7 @@ class Importer {
       ImportPlan::File& file = plan_.files.emplace_back(name);
       const Path path = in_.folder.PathOf(name);
       if (path.parent_path() == in_.workspace) {
-        file.adoption = Adoption::kDownload;
+        if (!options_.compress) file.adoption = Adoption::kDownload;
         continue;
       }
       if (!options_.share && !audience.CanRead(path)) {
@@ -121,6 +127,7 @@ class Importer {
              "{} cannot read {}, but could read it in this store: pass --share to allow that",
              audience.Name(), path.native());
       }
+      if (options_.compress) continue;
       const auto choice = ChooseAdoption(store_, in_.workspace, path, options_.mode);
       if (choice) {
         file.adoption = *choice;
@@ -133,8 +140,10 @@ class Importer {
 
   bool IsSureToFit() const {
     const Manifest& source = in_.checkpoint.manifest;
-    const uint64_t most = BytesOf(source.tensors) + RoomForRecords(in_.checkpoint) +
-                          (2 * kPageBytes * source.shards.size());
+    // Frames that do not compress are a little longer than their bytes.
+    const uint64_t bytes = BytesOf(source.tensors);
+    const uint64_t most = bytes + (options_.compress ? bytes / kPageBytes : 0) +
+                          RoomForRecords(in_.checkpoint) + (2 * kPageBytes * source.shards.size());
     return most <= store_.file_system().FreeSpace(in_.workspace);
   }
 
@@ -169,7 +178,8 @@ class Importer {
         } else if (copy.state != Copy::State::kInStore) {
           copies.push_back(&copy);
           staging_.Add(copy.name);
-          if (copy.state == Copy::State::kAbsent) bytes += copy.object.size;
+          if (copy.state != Copy::State::kAbsent) continue;
+          for (const uint32_t tensor : copy.tensors) bytes += plan_.manifest.tensors[tensor].size;
         }
       }
     }
@@ -203,7 +213,10 @@ v1::ImportReport ImportCheckpoint(const Store& store, const Folder& folder,
                                   const ImportOptions& options) {
   constexpr int kMostTries = 5;
   for (int tries = 0; tries < kMostTries; ++tries) {
-    if (auto report = Importer(store, folder, checkpoint, workspace, options).Run()) return *report;
+    if (auto report = Importer(store, folder, checkpoint, workspace, options).Run()) {
+      report->mutable_warnings()->Assign(checkpoint.warnings.begin(), checkpoint.warnings.end());
+      return *report;
+    }
   }
   Fail(ErrorCode::kUnavailable,
        "objects keep vanishing from {}: try again, or run `shardctl doctor`",
@@ -226,12 +239,11 @@ v1::ImportReport FinishMove(const Store& store, const v1::Move& move, const Path
   ReportFiles(move, report);
   if (options.dry_run) return report;
 
-  // No hold on the model covers these, so gc may have had its eye on them until the move's record.
-  store.Secure(RemaindersOf(move));
+  const Hold hold(store, id);  // An undo or a rival could remove the record.
   CarryOutMove(store, move, manifest, workspace, options.listener);
   store.Secure(manifest.AllObjects());
   naming.Publish(id, manifest);
-  CloseMove(store, move);
+  ForgetMove(store, move);
   return report;
 }
 

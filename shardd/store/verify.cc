@@ -8,6 +8,7 @@
 #include "shardd/base/checksum.h"
 #include "shardd/base/parallel.h"
 #include "shardd/format/blocks.h"
+#include "shardd/store/frames.h"
 #include "shardd/store/hold.h"
 #include "shardd/store/import_plan.h"
 #include "shardd/store/model.h"
@@ -73,6 +74,7 @@ class Verifier {
   void CheckBytes(const Manifest& manifest, std::span<const uint32_t> tensors,
                   ProgressCounter& progress) {
     const Digest& name = manifest.tensors[tensors.front()].object;
+    const Object& object = manifest.objects.at(name);
     std::optional<File> file;
     for (const uint32_t i : tensors) {
       const Tensor& tensor = manifest.tensors[i];
@@ -83,9 +85,12 @@ class Verifier {
       Hasher hasher;
       std::vector<uint64_t> checksums;
       InContext(DescribeTensor(manifest, tensor), [&] {
-        if (!file) file = store_.OpenObject(name);
-        file->DropFromCache(tensor.offset, tensor.size);
-        ReadInPieces(*file, tensor.offset, tensor.size, [&](uint64_t, auto piece) {
+        if (!file) {
+          file = store_.OpenObject(name);
+          if (object.compressed) file->DropFromCache();
+        }
+        if (!object.compressed) file->DropFromCache(tensor.offset, tensor.size);
+        ReadFromObject(*file, object, tensor, [&](uint64_t, auto piece) {
           hasher.Add(piece);
           checksums.append_range(BlockChecksums(piece));
           progress.Add(piece.size());
@@ -131,7 +136,7 @@ v1::VerifyReport Verify(const Store& store, const std::vector<std::string>& name
     std::optional<Named> model;
     std::vector<std::string> problems;
     try {
-      model = Names(store).Find(name);
+      model = Names(store).FindAfresh(name);
       if (!model) continue;
       problems = verifier.Check(name, model->id);
     } catch (const Error& error) {
@@ -139,7 +144,7 @@ v1::VerifyReport Verify(const Store& store, const std::vector<std::string>& name
       problems = {error.what()};
     }
     // gc may have been at work before the hold was there, and a name can come back after that.
-    if (model && !problems.empty() && Names(store).Find(name) != model) continue;
+    if (model && !problems.empty() && Names(store).FindAfresh(name) != model) continue;
     v1::VerifyReport::Model& checked = *report.add_models();
     checked.set_name(name);
     checked.mutable_problems()->Assign(problems.begin(), problems.end());
