@@ -160,7 +160,7 @@ std::vector<TensorEntry> ReadSafetensorsHeader(uint64_t file_size, const RangeRe
 }
 
 std::string LayOutSafetensors(std::span<TensorEntry> tensors) {
-  Json header = Json::object();
+  Json header = {{"__metadata__", {{"format", "pt"}}}};  // Older transformers insist on it.
   uint64_t end = 0;
   for (TensorEntry& tensor : tensors) {
     tensor.offset = end;
