@@ -46,6 +46,12 @@ v1::ImportReport Report(const std::string& name, const Digest& id, const Manifes
   return report;
 }
 
+// A daemon's store may be closed to all, and its socket still open to a group.
+bool IsOpenToOurGroups(const Path& file) {
+  const User member{.groups = User::Self().groups};
+  return member.May(S_IROTH, StatusOf(file)) && member.CanReach(canonical(file));
+}
+
 class Importer {
  public:
   Importer(const Store& store, const Folder& folder, const Checkpoint& checkpoint,
@@ -120,6 +126,10 @@ class Importer {
         Fail(ErrorCode::kDenied,
              "{} cannot read {}, but could read it in this store: pass --share to allow that",
              audience.Name(), path.native());
+      }
+      if (!options_.share && options_.is_served_to_others && !IsOpenToOurGroups(path)) {
+        Fail(ErrorCode::kDenied,
+             "not all users of this daemon can read {}: pass --share to let them", path.native());
       }
       const auto choice = ChooseAdoption(store_, in_.workspace, path, options_.mode);
       if (choice) {
