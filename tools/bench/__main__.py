@@ -7,12 +7,14 @@ import signal
 import sys
 from pathlib import Path
 
-from . import gpu_scenarios, scenarios, table
+from . import gpu_scenarios, scenarios, store_scenarios, table
 from .locations import CACHE
 from .memory_hog import MemoryHog
 from .process import BenchError
 from .scenarios import Bench, Scenario
 from .workspace import Workspace
+
+ON_CPU = store_scenarios.SCENARIOS | scenarios.SCENARIOS
 
 
 def parse_flags() -> argparse.Namespace:
@@ -24,7 +26,7 @@ def parse_flags() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--device", default="cpu", help="cpu, or for the GPU's scenarios cuda[:N] or emulated")
-    names = f"{', '.join(scenarios.SCENARIOS)}; on a GPU {', '.join(gpu_scenarios.SCENARIOS)}"
+    names = f"{', '.join(ON_CPU)}; on a GPU {', '.join(gpu_scenarios.SCENARIOS)}"
     add("--only", action="append", metavar="NAME", help=f"one of {names}")
     add("--deadline", type=int, default=0, metavar="SECONDS", help="then print what there is")
     add("--rounds", type=int, default=3, metavar="N", help="timed runs of each engine [3]")
@@ -34,7 +36,7 @@ def parse_flags() -> argparse.Namespace:
     flags = parser.parse_args()
     if flags.rounds < 1:
         parser.error("--rounds must be at least 1")
-    known = (scenarios if flags.device == "cpu" else gpu_scenarios).SCENARIOS
+    known = ON_CPU if flags.device == "cpu" else gpu_scenarios.SCENARIOS
     if unknown := set(flags.only or []) - set(known):
         parser.error(f"there is no scenario {min(unknown)} for --device {flags.device}")
     flags.scenarios = [known[name] for name in known if name in (flags.only or known)]
@@ -60,7 +62,8 @@ def run(flags: argparse.Namespace) -> bool:
             logging.info("== %s", scenario.name)
             try:
                 with MemoryHog(enabled=not flags.quick and flags.device == "cpu") as hog:
-                    bench = Bench(workspace.model(scenario.shape), hog, flags.rounds, flags.device)
+                    model = workspace.model(scenario.shape)
+                    bench = Bench(model, hog, flags.rounds, flags.device, flags.quick)
                     results.append(scenario.run(bench))
             except BenchError as error:  # The other scenarios' results are still worth having.
                 logging.error("error: %s: %s", scenario.name, error)

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -165,8 +166,8 @@ def airllm(work: Work) -> list[Engine]:
     ]
 
 
-def direct_read(model: Model) -> Engine:
-    return Engine("direct read", own_module("direct_read", model.store()))
+def direct_read(folder: Path) -> Engine:
+    return Engine("direct read", own_module("direct_read", folder))
 
 
 def pinned_copy(device: str) -> Engine:

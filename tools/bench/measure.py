@@ -26,6 +26,8 @@ class Engine:
     server: int | None = None
     # Whether VRAM counts as its memory, in place of RAM.
     gpu: bool = False
+    # If not, it may print anything, and its only stat is "seconds", from its start to its end.
+    reports: bool = True
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,13 @@ def measure(engine: Engine, watch_memory: bool = False) -> Run:
             output += child.stdout.read()
         # The usage includes that of a private daemon, for which the client waits.
         _, status, usage = os.wait4(child.process.pid, 0)
+        whole = time.monotonic() - started
         child.process.returncode = os.waitstatus_to_exitcode(status)
         if child.process.returncode != 0:
             raise child.failure(engine.name)
     read_by_servers = sum(server.io_counters().read_bytes for server in servers) - read_before
     return Run(
-        stats=json.loads(output)["stats"],
+        stats=json.loads(output)["stats"] if engine.reports else {"seconds": whole},
         seconds_to_output=seconds,
         bytes_read=usage.ru_inblock * SECTOR_BYTES + read_by_servers,
         peak_memory=max(samples, default=None),

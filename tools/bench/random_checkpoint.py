@@ -2,14 +2,15 @@
 
 import json
 import math
+import random
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .shapes import BF16_BYTES, Shape, Tensors
+from .shapes import BF16_BYTES, Shape, Tensors, bytes_of
 
 PIECE = 1 << 20
 BF16_ONE = 0x3F80
@@ -50,18 +51,60 @@ def header_of(tensors: Tensors) -> bytes:
     return struct.pack("<Q", len(text)) + text
 
 
-def write(shape: Shape, folder: Path) -> None:
-    """Each module gets a file, which lets AirLLM link its split to them."""
-    weights = RandomWeights()
-    modules = list(shape.modules())
+def write_files(
+    folder: Path, files: list[Tensors], content: Callable[[Tensors], Iterable[memoryview]]
+) -> None:
+    folder.mkdir(exist_ok=True)
     weight_map: dict[str, str] = {}
-    for number, tensors in enumerate(modules, start=1):
-        name = f"model-{number:05}-of-{len(modules):05}.safetensors"
+    for number, tensors in enumerate(files, start=1):
+        name = f"model-{number:05}-of-{len(files):05}.safetensors"
         weight_map |= dict.fromkeys(tensors, name)
         with (folder / name).open("wb") as file:
             file.write(header_of(tensors))
-            for tensor, size in tensors.items():
-                file.writelines(piece.data for piece in weights.pieces(tensor, math.prod(size)))
-    index = {"metadata": {"total_size": shape.bytes}, "weight_map": weight_map}
+            file.writelines(content(tensors))
+    index = {"metadata": {"total_size": sum(map(bytes_of, files))}, "weight_map": weight_map}
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
+def divide(shape: Shape, count: int) -> list[Tensors]:
+    """Into files of about equal size, which part in the middle of a layer."""
+    files: list[Tensors] = [{} for _ in range(count)]
+    done, total = 0, shape.bytes
+    for name, size in (tensor for module in shape.modules() for tensor in module.items()):
+        files[done * count // total][name] = size
+        done += bytes_of({name: size})
+    return files
+
+
+def write(shape: Shape, folder: Path, files: int | None = None, tuned_layers: int = 0) -> Path:
+    """By default each module gets a file, which lets AirLLM link its split to them.
+
+    The weights are the same in any number of files, but for those of the first `tuned_layers`.
+    """
+    weights = RandomWeights()
+    tuned = tuple(f"model.layers.{index}." for index in range(tuned_layers))
+
+    def content(tensors: Tensors) -> Iterator[memoryview]:
+        for name, size in tensors.items():
+            for piece in weights.pieces(name, math.prod(size)):
+                yield (piece ^ 1 if name.startswith(tuned) else piece).data
+
+    write_files(folder, divide(shape, files) if files else list(shape.modules()), content)
     (folder / "config.json").write_text(json.dumps(shape.config()))
+    return folder
+
+
+def write_tiny_experts(folder: Path, layers: int, experts: int) -> None:
+    """Kimi K3's names, with a file for each layer. It is for counting, and no engine can run it."""
+    generator = random.Random(0)
+    files: list[Tensors] = [
+        {
+            f"language_model.model.layers.{layer}.block_sparse_moe.experts.{expert}.{name}": (4, 8)
+            for expert in range(experts)
+            for matrix in ("w1", "w2", "w3")
+            for name in (f"{matrix}.weight_packed", f"{matrix}.weight_scale")
+        }
+        for layer in range(layers)
+    ]
+    write_files(folder, files, lambda tensors: [memoryview(generator.randbytes(bytes_of(tensors)))])
+    (folder / "config.json").write_text(json.dumps({"model_type": "kimi_k3"}))

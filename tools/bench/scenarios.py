@@ -23,6 +23,7 @@ class Bench:
     hog: MemoryHog
     rounds: int
     device: str
+    quick: bool
 
     @contextlib.contextmanager
     def cold(self) -> Iterator[None]:
@@ -40,7 +41,7 @@ class Bench:
             self.hog.check_alive()
 
     def disk(self) -> Entrant:
-        return Entrant([engines.direct_read(self.model)], seconds_per_gigabyte)
+        return Entrant([engines.direct_read(self.model.store())], seconds_per_gigabyte)
 
 
 def prefill_seconds(run: Run) -> float:

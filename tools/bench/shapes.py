@@ -9,9 +9,16 @@ CONTEXT = 8192
 NORM_EPSILON = 1e-5
 ROPE_THETA = 500_000.0
 
+KIMI_K3_LAYERS = 93
+KIMI_K3_EXPERTS = 896
+
 EMBEDDING = "model.embed_tokens"
 
 Tensors = dict[str, tuple[int, ...]]
+
+
+def bytes_of(tensors: Tensors) -> int:
+    return BF16_BYTES * sum(map(math.prod, tensors.values()))
 
 
 @dataclass(frozen=True)
@@ -73,8 +80,11 @@ class Shape:
 
     @property
     def bytes(self) -> int:
-        sizes = (size for module in self.modules() for size in module.values())
-        return BF16_BYTES * sum(map(math.prod, sizes))
+        return sum(map(bytes_of, self.modules()))
+
+    @property
+    def layer_bytes(self) -> int:
+        return bytes_of(self._layer())
 
     def pass_bytes(self, tokens: int) -> int:
         """What one pass needs: a row of the embedding for each token, and all of the rest."""

@@ -1,10 +1,11 @@
 """The models on disk, in each form that an engine reads."""
 
+import contextlib
 import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -33,6 +34,13 @@ class Model:
     def gguf(self) -> Path:
         words, name = peers.command("to_gguf", self.checkpoint()), "model.gguf"
         return self._form("gguf", lambda into: run_to_end([*words, into / name])) / name
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for what only one scenario needs."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            yield Path(folder)
 
     def evict(self) -> None:
         """Drops every form from the page cache, so that no engine starts ahead."""
