@@ -18,7 +18,7 @@ def test_show_describes_every_tensor_and_file(programs, tiny):
     tensors = safetensors.torch.load_file(tiny / "model.safetensors")
     assert shown["id"] == imported["id"]
     assert shown["parameters"] == sum(tensor.numel() for tensor in tensors.values())
-    assert shown["bytes"] == imported["bytes_stored"] == 2 * shown["parameters"]
+    assert shown["bytes"] == imported["bytes"] == 2 * shown["parameters"]
     assert {entry["name"]: (entry["shape"], entry["sha256"]) for entry in shown["tensors"]} == {
         name: (list(tensor.shape), hashlib.sha256(tensor.view(torch.uint8).numpy()).hexdigest())
         for name, tensor in tensors.items()
@@ -46,7 +46,7 @@ def test_a_resharded_copy_is_stored_once(programs, checkpoint):
     first = programs.json("shardctl import", checkpoint(Recipe()), name="whole")
     resharded = checkpoint(replace(Recipe(), max_file_size="50KB", misaligned=True))
     second = programs.json("shardctl import", resharded, name="pieces")
-    assert (second["bytes_stored"], second["bytes_deduplicated"]) == (0, first["bytes"])
+    assert (second["bytes_copied"], second["bytes_deduplicated"]) == (0, first["bytes"])
 
 
 def test_a_name_moves_only_when_asked(programs, checkpoint):
