@@ -52,6 +52,7 @@ class Planner {
       Hash(batch);
       Reuse(batch);
       if (!plan_.files[batch.file].adoption || !batch.contiguous) PlaceInCopy(batch);
+      if (in_.write_at_once) DropFromCache(batch);
     });
     DecideAdoptions();
     ForEachBatch([&](Batch& batch) {
@@ -106,16 +107,28 @@ class Planner {
   void Hash(const Batch& batch) {
     const std::string& name = plan_.files[batch.file].name;
     const File file = File::Open(in_.folder.PathOf(name));
+    const bool is_read_once = plan_.files[batch.file].adoption && batch.contiguous;
     for (const uint32_t i : batch.shards | std::views::join) {
       Hasher hasher;
       in_.checkpoint.ReadTensor(file, source_.tensors[i], [&](uint64_t offset, auto piece) {
         hasher.Add(piece);
         io_.checksums().Record(in_.checksum_object, i, offset, piece);
         progress_.Add(piece.size());
+        if (is_read_once && offset > 0 && offset % kCachedBytes == 0) {
+          file.DropFromCache(source_.tensors[i].offset, offset);
+        }
       });
       manifest_.tensors[i].digest = hasher.Finish();
     }
     in_.folder.CheckUnchanged(name, file);
+  }
+
+  void DropFromCache(const Batch& batch) const {
+    const File file = File::Open(in_.folder.PathOf(plan_.files[batch.file].name));
+    for (const uint32_t i : batch.shards | std::views::join) {
+      const Tensor& tensor = source_.tensors[i];
+      if (tensor.size >= kTinyShard) file.DropFromCache(tensor.offset, tensor.size);
+    }
   }
 
   // Damage anywhere in an object makes the batch do without it. Its copy then has the object's

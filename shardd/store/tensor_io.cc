@@ -1,5 +1,7 @@
 #include "shardd/store/tensor_io.h"
 
+#include "shardd/format/blocks.h"
+
 namespace shardd {
 namespace {
 
@@ -76,6 +78,8 @@ void TensorIo::Write(std::span<const uint32_t> tensors, const Path& from,
       }
       object.Write(manifest_.tensors[tensor].offset + offset, piece);
       heartbeat_(piece.size());
+      // This also starts the writing, which leaves little for the sync.
+      if (offset % kCachedBytes == 0 && piece.size() > kBlockBytes) object.file().DropFromCache();
     });
   }
   object.Finish();

@@ -12,6 +12,10 @@
 
 namespace shardd {
 
+// An import drops what it is done with from the page cache, this much at a time. It then pushes out
+// no one else's files, and the kernel hands it the same few pages again, which is much quicker.
+inline constexpr uint64_t kCachedBytes = 16 * kMiB;
+
 // Numbers of a manifest's tensors.
 using TensorList = std::vector<uint32_t>;
 
