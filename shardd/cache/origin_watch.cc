@@ -1,6 +1,7 @@
 #include "shardd/cache/origin_watch.h"
 
 #include <thread>
+#include <utility>
 
 #include "shardd/base/log.h"
 #include "shardd/base/repeater.h"

@@ -61,8 +61,9 @@ void TensorFile::Write(FileSystem& file_system, const Range& blocks,
   const uint64_t offset = seal_bytes() + blocks.offset;
   file_system.Write(file, offset, bytes);
   // The bytes reach the disk before their seals, and leave no second copy in RAM.
-  if (sync_file_range(file.descriptor(), static_cast<off_t>(offset),
-                      static_cast<off_t>(bytes.size()), SYNC_FILE_RANGE_WRITE_AND_WAIT) != 0) {
+  if (sync_file_range(
+          file.descriptor(), static_cast<off_t>(offset), static_cast<off_t>(bytes.size()),
+          SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER) != 0) {
     FailSystem("write", path_.native());
   }
   file.DropFromCache(offset, RoundUp(bytes.size(), kPageBytes));

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "proto/daemon.grpc.pb.h"
+#include "shardd/base/digest.h"
 #include "shardd/base/duration.h"
 #include "shardd/client/chunks.h"
 #include "shardd/client/dial.h"

@@ -104,6 +104,8 @@ class LeaseServer::Connection {
   std::jthread thread_;
 };
 
+LeaseServer::LeaseServer(RamTier& ram) : ram_(ram) {}
+
 // Were one client's leases freed while another's session ran, its bytes could be overwritten.
 LeaseServer::~LeaseServer() {
   for (Connection& connection : connections_) connection.Stop();

@@ -12,7 +12,7 @@ namespace shardd {
 // leases end when it releases them or closes its socket, and never sooner. Thread-safe.
 class LeaseServer {
  public:
-  explicit LeaseServer(RamTier& ram) : ram_(ram) {}
+  explicit LeaseServer(RamTier& ram);
   // Disconnects every client.
   ~LeaseServer();
 

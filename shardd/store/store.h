@@ -56,6 +56,7 @@ class Store {
   // The names in a folder at this moment, hidden ones left out.
   std::vector<std::string> ListAfresh(const Path& folder) const;
 
+  bool IsPresent(const Path& path) const;
   std::optional<std::string> ReadIfPresent(const Path& path) const;
   // Writes a small file durably. Without `replace`, fails with kExists if the name is taken.
   void PutFile(const Path& path, std::string_view content, bool replace) const;
@@ -75,8 +76,6 @@ class Store {
 
  private:
   Store(const Path& root, FileSystem* file_system);
-
-  bool IsPresent(const Path& path) const;
 
   Path root_;
   FileSystem& file_system_;

@@ -1,5 +1,6 @@
 #include "shardd/store/tensor_io.h"
 
+#include "shardd/format/blocks.h"
 #include "shardd/store/frames.h"
 
 namespace shardd {
@@ -92,6 +93,8 @@ uint64_t TensorIo::Write(const Object& object, std::span<const uint32_t> tensors
         file.Write(manifest_.tensors[tensor].offset + offset, piece);
       }
       heartbeat_(piece.size());
+      // This also starts the writing, which leaves little for the sync.
+      if (offset % kCachedBytes == 0 && piece.size() > kBlockBytes) file.file().DropFromCache();
     });
   }
   const uint64_t size = frames ? frames->Finish() : object.size;
