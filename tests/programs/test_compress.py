@@ -16,7 +16,9 @@ def test_a_compressed_model_is_smaller_and_otherwise_the_same(programs, checkpoi
     assert report["bytes_stored"] < 0.72 * report["bytes"]
 
     prompt = WIDE.prompt(6)
-    assert torch.equal(programs.logits("small", tokens=prompt), programs.logits(folder, tokens=prompt))
+    assert torch.equal(
+        programs.logits("small", tokens=prompt), programs.logits(folder, tokens=prompt)
+    )
     programs.run("shardctl verify")
     programs.run("shardctl export", "small", tmp_path / "out")
     exported = safetensors.torch.load_file(tmp_path / "out/model.safetensors")
