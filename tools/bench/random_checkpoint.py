@@ -6,6 +6,7 @@ import random
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +24,8 @@ class RandomWeights:
     No two tensors are equal, so the store can share nothing between them.
     """
 
-    def __init__(self) -> None:
-        self._random = np.random.default_rng(0)
+    def __init__(self, seed: int = 0) -> None:
+        self._random = np.random.default_rng(seed)
         gaussian = 0.02 * self._random.standard_normal(PIECE, dtype=np.float32)
         self._pool: NDArray[np.uint16] = (gaussian.view(np.uint32) >> 16).astype(np.uint16)
 
@@ -76,22 +77,42 @@ def divide(shape: Shape, count: int) -> list[Tensors]:
     return files
 
 
-def write(shape: Shape, folder: Path, files: int | None = None, tuned_layers: int = 0) -> Path:
+def write(shape: Shape, folder: Path, files: int | None = None) -> Path:
     """By default each module gets a file, which lets AirLLM link its split to them.
 
-    The weights are the same in any number of files, but for those of the first `tuned_layers`.
+    The weights are the same in any number of files.
     """
     weights = RandomWeights()
-    tuned = tuple(f"model.layers.{index}." for index in range(tuned_layers))
 
     def content(tensors: Tensors) -> Iterator[memoryview]:
         for name, size in tensors.items():
-            for piece in weights.pieces(name, math.prod(size)):
-                yield (piece ^ 1 if name.startswith(tuned) else piece).data
+            yield from (piece.data for piece in weights.pieces(name, math.prod(size)))
 
     write_files(folder, divide(shape, files) if files else list(shape.modules()), content)
     (folder / "config.json").write_text(json.dumps(shape.config()))
     return folder
+
+
+def each_tensor(folder: Path) -> Iterator[tuple[str, int, BinaryIO]]:
+    """Its name, its size, and its file, which stands at its first byte."""
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("r+b") as file:
+            (length,) = struct.unpack("<Q", file.read(8))
+            header = json.loads(file.read(length))
+            del header["__metadata__"]
+            for name, entry in header.items():
+                start, end = entry["data_offsets"]
+                file.seek(8 + length + start)
+                yield name, end - start, file
+
+
+def tune(folder: Path, layers: int) -> None:
+    """Gives the first layers other weights, in place."""
+    weights = RandomWeights(seed=1)
+    prefixes = tuple(f"model.layers.{index}." for index in range(layers))
+    for name, size, file in each_tensor(folder):
+        if name.startswith(prefixes):
+            file.writelines(piece.data for piece in weights.pieces(name, size // BF16_BYTES))
 
 
 def write_tiny_experts(folder: Path, layers: int, experts: int) -> None:

@@ -4,12 +4,13 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from . import engines, peers, random_checkpoint, shapes
-from .contest import Entrant, Record, compete, median_ratio
+from .contest import Entrant, compete, median_ratio
 from .locations import BIN
-from .measure import Engine, Run
+from .measure import Engine, Run, measure
 from .process import run_to_end
 from .scenarios import Bench, Scenario, by_name, rates, seconds_per_gigabyte
 from .table import MIB, Result, Row, Target, at_least, at_most
@@ -70,69 +71,60 @@ def disk_row(what: str, added: int, allowed: float, of: str) -> Row:
     return Row(name, [], ratio=added / allowed, target=at_most(1, of))
 
 
-def ram_row(record: Record) -> Row:
-    return record.row((record.peak_memory or 0) / MOST_RAM, at_most(1, "256 MiB"))
+def ram_row(row: Row) -> Row:
+    return replace(row, ratio=(row.peak_memory or 0) / MOST_RAM, target=at_most(1, "256 MiB"))
 
 
-def import_checkpoint(bench: Bench) -> Result:
-    shape = bench.model.shape
-    with bench.model.scratch() as folder:
-        source = random_checkpoint.write(shape, folder / "checkpoint", HUB_FILES)
-        outputs = Outputs(bench, folder)
-        rivals = [
-            importing(source, outputs.folder, "link"),
-            Engine("AirLLM's split", peers.command("airllm_split", source, outputs.folder)),
-            importing(source, outputs.folder),
-            copy_and_sync(source, outputs.folder),
-        ]
-        disk = Entrant([engines.direct_read(source)], seconds_per_gigabyte)
-        link, split, copy, cp, device = compete([*map(outputs.entrant, rivals), disk], bench.rounds)
+def against_peers(bench: Bench, source: Path, outputs: Outputs) -> tuple[list[Row], list[float]]:
+    rivals = [
+        importing(source, outputs.folder, "link"),
+        Engine("AirLLM's split", peers.command("airllm_split", source, outputs.folder)),
+        importing(source, outputs.folder),
+        copy_and_sync(source, outputs.folder),
+    ]
+    disk = Entrant([engines.direct_read(source)], seconds_per_gigabyte)
+    link, split, copy, cp, device = compete([*map(outputs.entrant, rivals), disk], bench.rounds)
     added = outputs.disk_used[link.engine.name]
     rows = [
         link.row(),
         split.row_against(link, at_least(5)),
-        disk_row("the link", added, OVERHEAD * shape.bytes, "0.1% of the model"),
+        disk_row("the link", added, OVERHEAD * bench.model.shape.bytes, "0.1% of the model"),
         Row(f"the split adds {outputs.disk_used[split.engine.name] / MIB:.0f} MiB of disk", []),
-        ram_row(copy),
+        ram_row(copy.row()),
         cp.row(median_ratio(copy.seconds, cp.seconds), at_most(1.2, "its time")),
     ]
-    return Result("import, 6 GB Llama shape in three files, cold", rows, rates(device))
+    return rows, rates(device)
 
 
-def import_one_file(bench: Bench) -> Result:
-    with bench.model.scratch() as folder:
-        source = random_checkpoint.write(bench.model.shape, folder / "checkpoint", files=1)
-        outputs = Outputs(bench, folder)
-        # The result is the memory, which more rounds would not add to.
-        (copy,) = compete([outputs.entrant(importing(source, outputs.folder))], rounds=1)
-    return Result("import, 6 GB Llama shape in one file, cold", [ram_row(copy)])
+def relatives(bench: Bench, source: Path, folder: Path) -> list[Row]:
+    """Imports the same weights from one file, then from `source`, then with two layers changed."""
+    shape, store = bench.model.shape, folder / "store"
+    whole = random_checkpoint.write(shape, folder / "one-file", files=1)
+    with bench.cold():
+        peak = measure(importing(whole, store), watch_memory=True).peak_memory
 
+    def add() -> int:
+        before = disk_used(store)
+        run_to_end([*importing(source, store).command, "--replace"])
+        return disk_used(store) - before
 
-def import_relatives(bench: Bench) -> Result:
-    shape, base = bench.model.shape, bench.model.checkpoint()
-    with bench.model.scratch() as folder:
-        store = folder / "store"
-
-        def add(source: Path) -> int:
-            before = disk_used(store)
-            run_to_end(importing(source, store).command)
-            return disk_used(store) - before
-
-        add(base)
-        resharded = add(random_checkpoint.write(shape, folder / "resharded", HUB_FILES))
-        shutil.rmtree(folder / "resharded")
-        tuned = add(random_checkpoint.write(shape, folder / "tuned", HUB_FILES, tuned_layers=2))
+    resharded = add()
+    random_checkpoint.tune(source, layers=2)
     overhead = OVERHEAD * shape.bytes
-    rows = [
+    two_layers = 2 * shape.layer_bytes + overhead
+    return [
+        ram_row(Row("shardd, --mode copy from one file", [], peak_memory=peak)),
         disk_row("a re-sharded copy", resharded, overhead, "0.1% of the model"),
-        disk_row(
-            "a fine-tune of two layers",
-            tuned,
-            2 * shape.layer_bytes + overhead,
-            "those layers and 0.1% of the model",
-        ),
+        disk_row("a fine-tune of two layers", add(), two_layers, "those and 0.1% of the model"),
     ]
-    return Result("import beside a model of the 6 GB Llama shape", rows)
+
+
+def import_checkpoint(bench: Bench) -> Result:
+    with bench.model.scratch() as folder:
+        source = random_checkpoint.write(bench.model.shape, folder / "checkpoint", HUB_FILES)
+        rows, device_rates = against_peers(bench, source, Outputs(bench, folder))
+        rows += relatives(bench, source, folder)
+    return Result("import, 6 GB Llama shape in three files, cold", rows, device_rates)
 
 
 def many_experts(bench: Bench) -> Result:
@@ -160,7 +152,5 @@ def many_experts(bench: Bench) -> Result:
 
 SCENARIOS = by_name(
     Scenario("import-experts", many_experts, shapes.MINIATURE, copies=1),
-    Scenario("import", import_checkpoint, shapes.LLAMA_6GB, copies=2),
-    Scenario("import-one-file", import_one_file, shapes.LLAMA_6GB, copies=2),
-    Scenario("import-relatives", import_relatives, shapes.LLAMA_6GB, copies=4),
+    Scenario("import", import_checkpoint, shapes.LLAMA_6GB, copies=4),
 )
