@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from tools.bench import contest, random_checkpoint, shapes, table
+from tools.bench import contest, random_checkpoint, shapes, soak, table
 from tools.bench.measure import Engine, measure
 from tools.bench.process import BenchError
 from tools.bench.workspace import Workspace
@@ -51,6 +51,31 @@ def test_a_random_checkpoint_is_a_model_with_no_two_tensors_alike(tmp_path, real
     files = map(safetensors.torch.load_file, tmp_path.glob("*.safetensors"))
     contents = [t.view(torch.uint8).numpy().tobytes() for file in files for t in file.values()]
     assert sum(map(len, set(contents))) == shape.bytes
+
+
+def test_a_checkpoint_has_the_same_weights_in_any_number_of_files_until_it_is_tuned(tmp_path):
+    def hashes(folder):
+        return {line.split()[0]: line for line in soak.tile_hashes(folder)}
+
+    expected = hashes(random_checkpoint.write(shapes.MINIATURE, tmp_path / "modules"))
+    folder = random_checkpoint.write(shapes.MINIATURE, tmp_path / "three", files=3)
+    assert hashes(folder) == expected
+    random_checkpoint.tune(folder, layers=2)
+    changed = {name for name, line in hashes(folder).items() if line != expected[name]}
+    assert changed == {name for name in expected if ".layers.0." in name or ".layers.1." in name}
+
+
+def test_the_probe_notices_a_wrong_tile(programs):
+    folder = random_checkpoint.write(shapes.MINIATURE, programs.home / "tiny")
+    programs.run("shardctl import", folder)
+    hashes = programs.home / "hashes"
+    with programs.daemon() as daemon:
+        check = ("grpc-probe check", daemon.address(), "tiny", hashes, "--for")
+        hashes.write_text("".join(soak.tile_hashes(folder)))
+        programs.run(*check, "1s")
+        random_checkpoint.tune(folder, layers=1)
+        hashes.write_text("".join(soak.tile_hashes(folder)))
+        assert "model.layers.0." in programs.error(*check, "1m")
 
 
 def test_a_page_that_two_processes_share_counts_once():

@@ -7,14 +7,14 @@ import signal
 import sys
 from pathlib import Path
 
-from . import gpu_scenarios, scenarios, store_scenarios, table
+from . import cluster_scenarios, gpu_scenarios, scenarios, store_scenarios, table
 from .locations import CACHE
 from .memory_hog import MemoryHog
 from .process import BenchError
 from .scenarios import Bench, Scenario
 from .workspace import Workspace
 
-ON_CPU = store_scenarios.SCENARIOS | scenarios.SCENARIOS
+ON_CPU = store_scenarios.SCENARIOS | scenarios.SCENARIOS | cluster_scenarios.SCENARIOS
 
 
 def parse_flags() -> argparse.Namespace:
@@ -30,12 +30,17 @@ def parse_flags() -> argparse.Namespace:
     add("--only", action="append", metavar="NAME", help=f"one of {names}")
     add("--deadline", type=int, default=0, metavar="SECONDS", help="then print what there is")
     add("--rounds", type=int, default=3, metavar="N", help="timed runs of each engine [3]")
+    add("--soak", type=int, metavar="SECONDS", help="how long `soak` lasts [300; 5 if --quick]")
     add("--folder", type=Path, default=CACHE / "bench", help="on the disk to test [%(default)s]")
     add("--keep", action="store_true", help="leave the models there for the next run")
     add("--quick", action="store_true", help="only show that all runs: tiny models, RAM left free")
     flags = parser.parse_args()
     if flags.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if flags.soak is None:
+        flags.soak = 5 if flags.quick else 300
+    if flags.soak < 2:
+        parser.error("--soak must be at least 2")
     known = ON_CPU if flags.device == "cpu" else gpu_scenarios.SCENARIOS
     if unknown := set(flags.only or []) - set(known):
         parser.error(f"there is no scenario {min(unknown)} for --device {flags.device}")
@@ -63,7 +68,7 @@ def run(flags: argparse.Namespace) -> bool:
             try:
                 with MemoryHog(enabled=not flags.quick and flags.device == "cpu") as hog:
                     model = workspace.model(scenario.shape)
-                    bench = Bench(model, hog, flags.rounds, flags.device, flags.quick)
+                    bench = Bench(model, hog, flags.rounds, flags.device, flags.quick, flags.soak)
                     results.append(scenario.run(bench))
             except BenchError as error:  # The other scenarios' results are still worth having.
                 logging.error("error: %s: %s", scenario.name, error)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -70,20 +71,30 @@ class Daemon:
     socket: str
     port: int
 
+    def status(self) -> dict[str, Any]:
+        command = [BIN / "shardctl", "status", "--daemon", self.socket, "--json"]
+        return dict(json.loads(run_to_end(command)))
+
+
+@contextlib.contextmanager
+def daemon(command: Command, state: Path, listen: str = "127.0.0.1:0") -> Iterator[Daemon]:
+    # A socket's path has room for about 100 bytes, which the state folder's can exceed.
+    with tempfile.TemporaryDirectory() as short:
+        places = ["--state-dir", state, "--socket", f"{short}/socket", "--listen", listen]
+        with start([*command, *places]) as child:
+            while not (ready := re.search(r"at (unix:.+) and on port (\d+)", child.read_log())):
+                if child.process.poll() is not None:
+                    raise child.failure("shardd")
+                time.sleep(0.01)
+            yield Daemon(child.process.pid, ready[1], int(ready[2]))
+
 
 @contextlib.contextmanager
 def running_daemon(model: Model) -> Iterator[Daemon]:
     """A node's daemon, with room for all of the model."""
-    flags = ["--store", model.store(), "--ram", 2 * model.shape.bytes + GIB]
-    with (
-        tempfile.TemporaryDirectory() as state,
-        start([BIN / "shardd", *flags, "--state-dir", state, "--listen", "127.0.0.1:0"]) as child,
-    ):
-        while not (ready := re.search(r"at (unix:.+) and on port (\d+)\n", child.read_log())):
-            if child.process.poll() is not None:
-                raise child.failure("shardd")
-            time.sleep(0.01)
-        yield Daemon(child.process.pid, ready[1], int(ready[2]))
+    command = [BIN / "shardd", "--store", model.store(), "--ram", 2 * model.shape.bytes + GIB]
+    with model.scratch() as state, daemon(command, state) as running:
+        yield running
 
 
 def shardd(work: Work, *flags: str, name: str = "shardd", daemon: Daemon | None = None) -> Engine:

@@ -24,6 +24,7 @@ class Bench:
     rounds: int
     device: str
     quick: bool
+    soak_seconds: int
 
     @contextlib.contextmanager
     def cold(self) -> Iterator[None]:
