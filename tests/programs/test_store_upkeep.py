@@ -2,15 +2,15 @@
 
 import concurrent.futures
 import contextlib
+import fcntl
 import os
 import pwd
 import random
-import signal
 
 import pytest
 
 from .harness.cases import STREAMED
-from .harness.programs import PATIENCE_SECONDS, Programs
+from .harness.programs import PATIENCE_SECONDS, Programs, wait_until
 from .harness.stores import (
     MIB,
     arrivals,
@@ -157,16 +157,22 @@ def test_an_import_repairs_every_kind_of_object(programs, base):
 
 def test_a_running_job_keeps_its_model_through_rm_and_gc(programs, checkpoint):
     programs.run("shardctl import", checkpoint(STREAMED), name="streamed")
-    work = {"tokens": STREAMED.prompt(4), "max_tokens": 30, "ignore_eos": True, "temperature": 0}
+    work = {"tokens": STREAMED.prompt(4), "max_tokens": 6, "ignore_eos": True, "temperature": 0}
     expected = programs.run("infer-client generate", "streamed", **work).stdout
-    with programs.start("infer-client generate", "streamed", memory="32MiB", **work) as job:
-        said = os.read(job.stdout.fileno(), 1)
-        job.send_signal(signal.SIGSTOP)
+    # A full pipe halts the job at its first token, with the other passes still to stream.
+    ours, theirs = os.pipe()
+    filler = os.write(theirs, bytes(fcntl.fcntl(theirs, fcntl.F_GETPIPE_SZ)))
+    work |= {"memory": "32MiB", "streams": {"stdout": theirs}}
+    with (
+        open(ours, "rb") as output,
+        programs.start("infer-client generate", "streamed", **work) as job,
+    ):
+        os.close(theirs)
+        wait_until(lambda: any(programs.store.glob("holds/[!.]*")) or job.poll() is not None)
         programs.run("shardctl rm", "streamed")
         assert programs.json("shardctl gc", grace=0)["objects_deleted"] == 0
-        job.send_signal(signal.SIGCONT)
-        rest, complaint = job.communicate(timeout=PATIENCE_SECONDS)
-        assert (job.returncode, (said + rest).decode()) == (0, expected), complaint
+        assert output.read()[filler:].decode() == expected, job.stderr.read()
+        assert job.wait(PATIENCE_SECONDS) == 0
     programs.run("shardctl gc", grace=0)
     assert not objects_in(programs.store)
 
@@ -196,4 +202,4 @@ def test_eight_daemons_share_one_store(programs):
         daemons = [stack.enter_context(programs.daemon(ram="64MiB")) for _ in range(8)]
         with concurrent.futures.ThreadPoolExecutor(len(daemons)) as pool:
             list(pool.map(work, range(len(daemons)), daemons))
-    assert programs.json("shardctl verify")["models"]
+    assert len(programs.json("shardctl verify")["models"]) == len(listed(programs)) > 0
