@@ -209,7 +209,8 @@ def test_a_job_waits_out_a_hung_store_which_blocks_nothing_else(
     stuck = largest_object(programs)
     saved = hang(stuck)
     with programs.start("infer-client generate", MODEL, daemon=node.address, **WORK) as client:
-        assert any(b"waiting for the store" in line for line in client.stderr)
+        said = [client.stderr.readline() for _ in range(2)]
+        assert b"waiting for the store" in said[-1], said
         assert node.status()["origin_stalled_seconds"] > 0
         assert programs.generate("small", daemon=node.address, tokens=[1], max_tokens=1)["tokens"]
         pipe = stuck.rename(programs.home / "pipe")
