@@ -14,15 +14,21 @@
 namespace shardd {
 namespace {
 
-// What deleting a file or a tree would free.
-uint64_t BytesIn(const Path& path) {
+// What deleting a file would free.
+uint64_t BytesInFile(const Path& path) {
   std::error_code gone;
-  if (!is_directory(symlink_status(path, gone))) {
-    const uint64_t size = hard_link_count(path, gone) == 1 ? file_size(path, gone) : 0;
-    return gone ? 0 : size;
+  if (!is_regular_file(symlink_status(path, gone)) || hard_link_count(path, gone) != 1) return 0;
+  const uint64_t size = file_size(path, gone);
+  return gone ? 0 : size;
+}
+
+uint64_t BytesIn(const Path& tree) {
+  std::error_code gone;
+  uint64_t bytes = BytesInFile(tree);
+  for (std::filesystem::recursive_directory_iterator entry(tree, gone), end; !gone && entry != end;
+       entry.increment(gone)) {
+    bytes += BytesInFile(*entry);
   }
-  uint64_t bytes = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(path, gone)) bytes += BytesIn(entry);
   return bytes;
 }
 

@@ -142,7 +142,7 @@ class Mover {
     const Digest name = Digest::FromBytes(file.whole());
     const Path staged = staging.PathOf(name);
     Adopt(store_, Adoption::kMove, source.path(), staged);
-    if (StatusOf(staged).st_nlink > (IsItsOwnObject(file) ? 3 : 2)) {
+    if (StatusOf(staged).st_nlink > (IsItsOwnObject(file) ? 3U : 2U)) {
       // It has gained a link since the plan, through which the object could be rewritten.
       PendingFile copy(file_system_, workspace);
       store_.audience().AdmitToFile(file_system_, copy.file().path());

@@ -35,6 +35,7 @@ void Naming::Publish(const Digest& id, const Manifest& manifest) const {
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): it starts again only if the name has changed meanwhile.
 Naming::Current Naming::Inspect(const Digest& id, const Manifest& manifest) const {
   const std::string& name = options_.name;
   Current current{.is_taken = true};

@@ -85,6 +85,7 @@ void Store::CheckIsOnlyAStore() const {
 
 std::vector<Path> Store::Folders() const {
   std::vector<Path> folders;
+  folders.reserve(kFolders.size());
   for (const std::string_view name : kFolders) folders.push_back(root_ / name);
   folders.append_range(ObjectFolders());
   return folders;

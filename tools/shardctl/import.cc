@@ -40,7 +40,7 @@ struct Flags {
 CheckpointSource ParseSource(const std::string& text, const std::string& revision) {
   std::error_code ignored;
   if (std::filesystem::is_directory(text, ignored)) {
-    const Path folder = canonical(Path(text));
+    Path folder = canonical(Path(text));
     if (const auto snapshot = SnapshotAt(folder, revision)) return snapshot->folder;
     if (!revision.empty()) Fail(ErrorCode::kUsage, "--revision is for a Hub id, not a folder");
     return folder;

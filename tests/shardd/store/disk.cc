@@ -176,6 +176,7 @@ void Disk::Begin(Call call, const Path& path) const {
   if (halted_) FailSystem("reach", "the disk", EIO);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a workspace is two folders deep at most.
 bool Disk::Erase(const Path& path) {
   const std::optional<struct stat> status = Inspect(path);
   if (status && S_ISDIR(status->st_mode)) {

@@ -196,6 +196,34 @@ Weights RandomLayout(std::mt19937_64& random) {
   return weights;
 }
 
+// A dry run comes first, which must change nothing and foretell the report.
+void ImportInARandomWay(Lab& lab, const std::string& name, const Weights& weights,
+                        std::mt19937_64& random) {
+  const Path source = lab.Source(weights, 1 + static_cast<int>(random() % 3));
+  ImportOptions options{.name = name,
+                        .mode = static_cast<ImportMode>(random() % 4),
+                        .replace = true,
+                        .dry_run = true};
+  const bool links = options.mode == ImportMode::kLink;
+  options.compress = !links && random() % 3 == 0;
+  lab.disk.can_link = links || random() % 2 == 0;
+  lab.disk.can_reflink = random() % 4 == 0;
+
+  const Snapshot before = SnapshotOf(lab.folder.path());
+  const v1::ImportReport forecast = lab.Import(source, options);
+  EXPECT_TRUE(SnapshotOf(lab.folder.path()) == before);
+  options.dry_run = false;
+  const v1::ImportReport report = lab.Import(source, options);
+  EXPECT_EQ(forecast.DebugString(), report.DebugString());
+  EXPECT_EQ(report.bytes_linked() + report.bytes_copied() + report.bytes_moved() +
+                report.bytes_deduplicated(),
+            report.model().bytes());
+  for (const auto& file : SnapshotOf(source)) {
+    if (!links) WriteFile(file.first, "rewritten");
+  }
+  remove_all(source);
+}
+
 TEST(RandomImports, AgreeWithAMapOfNamesToWeights) {
   for (uint64_t seed = 0; seed < 12 && !testing::Test::HasFailure(); ++seed) {
     std::mt19937_64 random(seed);
@@ -209,30 +237,7 @@ TEST(RandomImports, AgreeWithAMapOfNamesToWeights) {
         if (expected.erase(name) > 0) lab.names.Remove(name, {});
         lab.Collect();
       } else {
-        const Weights& weights = expected[name] = RandomLayout(random);
-        const Path source = lab.Source(weights, 1 + static_cast<int>(random() % 3));
-        ImportOptions options{.name = name,
-                              .mode = static_cast<ImportMode>(random() % 4),
-                              .replace = true,
-                              .dry_run = true};
-        const bool links = options.mode == ImportMode::kLink;
-        options.compress = !links && random() % 3 == 0;
-        lab.disk.can_link = links || random() % 2 == 0;
-        lab.disk.can_reflink = random() % 4 == 0;
-
-        const Snapshot before = SnapshotOf(lab.folder.path());
-        v1::ImportReport forecast = lab.Import(source, options);
-        EXPECT_TRUE(SnapshotOf(lab.folder.path()) == before);
-        options.dry_run = false;
-        const v1::ImportReport report = lab.Import(source, options);
-        EXPECT_EQ(forecast.DebugString(), report.DebugString());
-        EXPECT_EQ(report.bytes_linked() + report.bytes_copied() + report.bytes_moved() +
-                      report.bytes_deduplicated(),
-                  report.model().bytes());
-        for (const auto& file : SnapshotOf(source)) {
-          if (!links) WriteFile(file.first, "rewritten");
-        }
-        remove_all(source);
+        ImportInARandomWay(lab, name, expected[name] = RandomLayout(random), random);
       }
       EXPECT_EQ(lab.names.List().size(), expected.size());
       for (const auto& [model, weights] : expected) EXPECT_TRUE(lab.Holds(model, weights));

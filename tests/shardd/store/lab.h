@@ -53,6 +53,7 @@ struct Lab {
   Names names{store};
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): other tests make many labs each.
 struct LabTest : testing::Test, Lab {};
 
 }  // namespace shardd
