@@ -89,7 +89,6 @@ Checkpoint Assemble(const Source& source, WeightFiles weights, const Source& des
   }
   Checkpoint checkpoint;
   checkpoint.manifest.origin = source.Origin();
-  checkpoint.companions = weights.companions;
   std::vector<FileTensors> headers = ReadHeaders(source, weights);
   TakeTensors(std::move(headers), std::move(weights.index), checkpoint);
   checkpoint.manifest.GroupIntoShards();

@@ -42,8 +42,6 @@ struct Checkpoint {
   std::map<std::string, std::string> small_files;
   // The weight files that also hold tensors which are not the model's.
   std::set<std::string> partly_used;
-  // Files that only describe the weight files, and mean nothing without them, such as the index.
-  std::vector<std::string> companions;
   // What the user should know about a checkpoint that is good enough to import.
   std::vector<std::string> warnings;
   // By name, the tensors that are not contiguous.

@@ -91,8 +91,6 @@ TEST_F(AirllmSplit, TakesItsSmallFilesFromTheFolderAbove) {
   const Checkpoint checkpoint = Read();
   EXPECT_EQ(checkpoint.manifest.tensors.size(), 21U);
   EXPECT_TRUE(checkpoint.small_files.contains("tokenizer.json"));
-  EXPECT_EQ(checkpoint.companions.size(), 5U);
-  EXPECT_EQ(checkpoint.companions[0], "lm_head.safetensors.done");
 }
 
 TEST_F(AirllmSplit, NeedsToBeToldWhereItsConfigIsWhenItIsElsewhere) {

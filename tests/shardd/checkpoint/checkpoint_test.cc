@@ -64,7 +64,6 @@ TEST_F(ShardedCheckpoint, LetsTheIndexChooseAmongCopiesAndNotesTheFileThatLost) 
   const Checkpoint checkpoint = Checkpoint::Read(Folder(folder));
   EXPECT_EQ(checkpoint.FileOf(checkpoint.manifest.tensors.at(0)), "model-0.safetensors");
   EXPECT_EQ(checkpoint.partly_used, std::set<std::string>{"model-1.safetensors"});
-  EXPECT_EQ(checkpoint.companions, std::vector<std::string>{"model.safetensors.index.json"});
 }
 
 TEST_F(ShardedCheckpoint, RefusesAnIndexThatContradictsItself) {

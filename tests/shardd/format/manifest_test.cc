@@ -15,9 +15,12 @@ namespace shardd {
 namespace {
 
 Manifest Example() {
-  Manifest manifest{.origin = "here",
-                    .files = {{.name = "config.json", .object = Digest::Of("{}"), .size = 2}},
-                    .checksums = Digest::Of("checksums")};
+  Manifest manifest{
+      .origin = "here",
+      .files = {{.name = "config.json", .object = Digest::Of("{}"), .size = 2}},
+      .checksums = Digest::Of("checksums"),
+      .objects = {{Digest::Of("object"),
+                   {.size = 20, .link = Object::Link::kHubBlob, .linked_from = "there"}}}};
   for (const char* name : {"layers.10.a", "layers.2.b", "head.weight", "layers.2.a"}) {
     manifest.tensors.push_back(
         {{.name = name, .dtype = "BF16", .shape = {2, 3}, .offset = 8, .size = 12},
