@@ -143,9 +143,7 @@ def inbox(lab, programs):
     folder, socket = lab.site / "inbox", lab.site / "shardd.sock"
     folder.mkdir()
     folder.chmod(0o755)
-    with programs.daemon(import_from=folder, socket=socket):
-        for path in lab.site.glob("shardd.sock*"):
-            os.chown(path, -1, LAB)
+    with programs.daemon(import_from=folder, socket=socket, socket_group=LAB, writers=LAB):
         for user in (lab.first, lab.second, lab.outsider):
             del user.environment["SHARDD_STORE"]
             user.environment["SHARDD_ADDRESS"] = f"unix:{socket}"
