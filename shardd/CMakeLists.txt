@@ -1,5 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED GLOBAL)
 find_package(CURL REQUIRED)
+find_path(HTTPLIB_FOLDER httplib.h REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -51,6 +52,10 @@ add_layer(shardd_server server
   SOURCES caller.cc catalog.cc curator.cc endpoint.cc jobs.cc node.cc pins.cc server.cc service.cc
           sources.cc warmer.cc warming.cc
   PUBLIC shardd_sessions shardd_cluster PRIVATE shardd_stubs gRPC::grpc++_reflection)
+
+# cpp-httplib's own target would turn on TLS and compression, which this layer has no use for.
+add_layer(shardd_monitor monitor PUBLIC shardd_format shardd_messages)
+target_include_directories(shardd_monitor SYSTEM PRIVATE ${HTTPLIB_FOLDER})
 
 add_executable(shardd main.cc)
 target_link_libraries(shardd PRIVATE shardd_server shardd_command_line)
