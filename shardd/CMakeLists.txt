@@ -54,9 +54,9 @@ add_layer(shardd_server server
   PUBLIC shardd_sessions shardd_cluster PRIVATE shardd_stubs gRPC::grpc++_reflection)
 
 # cpp-httplib's own target would turn on TLS and compression, which this layer has no use for.
-add_layer(shardd_monitor monitor PUBLIC shardd_format shardd_messages)
+add_layer(shardd_monitor monitor PUBLIC shardd_messages PRIVATE shardd_client)
 target_include_directories(shardd_monitor SYSTEM PRIVATE ${HTTPLIB_FOLDER})
 
 add_executable(shardd main.cc)
-target_link_libraries(shardd PRIVATE shardd_server shardd_command_line)
+target_link_libraries(shardd PRIVATE shardd_server shardd_monitor shardd_command_line)
 install(TARGETS shardd)

@@ -3,13 +3,16 @@
 
 #include <csignal>
 
+#include "proto/node.pb.h"
 #include "shardd/base/command_line.h"
 #include "shardd/base/error.h"
 #include "shardd/base/host.h"
 #include "shardd/base/host_list.h"
 #include "shardd/base/log.h"
+#include "shardd/base/notify.h"
 #include "shardd/base/size.h"
 #include "shardd/base/user.h"
+#include "shardd/monitor/monitor.h"
 #include "shardd/server/server.h"
 
 namespace shardd {
@@ -23,6 +26,7 @@ struct Flags {
   std::optional<std::string> socket_group;
   std::optional<std::string> writers;
   std::optional<std::string> listen;
+  std::optional<std::string> http;
   std::optional<Path> certificate;
   std::optional<Path> key;
   std::optional<Path> authorities;
@@ -126,6 +130,7 @@ void Serve(const Flags& flags) {
   NodeOptions node = flags.node;
   if (flags.store_timeout) node.store_timeout = ParseDuration(*flags.store_timeout);
   std::optional<Server> server;
+  std::optional<Monitor> monitor;
   if (flags.lifeline) {
     server.emplace(Server::Private{.node = node,
                                    .lifeline = Descriptor(*flags.lifeline),
@@ -134,16 +139,22 @@ void Serve(const Flags& flags) {
   } else {
     const Server::Shared options = SharedOptions(flags, node);
     server.emplace(options, method);
+    if (flags.http) {
+      monitor.emplace(*flags.http, flags.insecure, std::bind_front(&Server::Status, &*server));
+    }
     SetUpLog("shardd", /*with_time=*/true);
-    LogInfo(std::format("serving {} with {} of RAM{} at unix:{}{}",
+    LogInfo(std::format("serving {} with {} of RAM{} at unix:{}{}{}",
                         node.store ? node.store->native() : node.upstream.value_or(""),
                         FormatSize(options.node.ram.value_or(0)),
                         flags.disk ? std::format(" and {} of disk", FormatSize(*flags.disk)) : "",
                         options.socket.native(),
-                        options.tcp ? std::format(" and on port {}", server->port()) : ""));
+                        options.tcp ? std::format(" and on port {}", server->port()) : "",
+                        monitor ? std::format(", with HTTP on port {}", monitor->port()) : ""));
+    NotifyServiceManager("READY=1");
   }
   int received = 0;
   sigwait(&endings, &received);
+  if (!flags.lifeline) NotifyServiceManager("STOPPING=1");
   // An orderly end removes half-written files, but a hung store must not keep the daemon alive.
   alarm(10);
 }
@@ -193,6 +204,7 @@ void Define(CLI::App& app, Flags& flags) {
       "The token that lets a TCP caller read, here and at other nodes");
   add("--write-token-file", flags.write_token, "FILE",
       "The token that also lets it pin, and change the store");
+  add("--http", flags.http, "HOST:PORT", "Serve a status page, /metrics and /healthz");
   app.add_flag("--insecure", flags.insecure,
                "Allow addresses beyond loopback without TLS and a token");
 

@@ -22,9 +22,13 @@ groups:
           summary: "The cache disk of {{ $labels.instance }} is full, failing or being cleaned."
 
       - alert: SharddPeerPassedOver
-        # One alert for a dead node, and not one from each of its peers.
-        expr: count by (peer) (shardd_peer_up == 0)
-        for: 15m
+        # One alert for a dead node, and not one from each of its peers. An idle node asks its peers
+        # nothing, so only those that are reading the origin count.
+        expr: >
+          count by (peer) (
+            shardd_peer_up == 0
+            and on (instance) increase(shardd_source_bytes_total{source="origin"}[15m]) > 0)
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Nodes are passing over {{ $labels.peer }}, and read its share from elsewhere."

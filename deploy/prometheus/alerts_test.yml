@@ -17,6 +17,9 @@ tests:
       - {series: 'shardd_peer_up{instance="well", peer="sick:7450"}', values: 0x70}
       - {series: 'shardd_peer_up{instance="other", peer="sick:7450"}', values: 0x70}
       - {series: 'shardd_peer_up{instance="other", peer="well:7450"}', values: 1x70}
+      - {series: 'shardd_peer_up{instance="idle", peer="well:7450"}', values: 0x70}
+      - {series: 'shardd_source_bytes_total{instance="other", source="origin"}', values: 0+9x70}
+      - {series: 'shardd_source_bytes_total{instance="idle", source="origin"}', values: 9x70}
       - {series: 'shardd_tier_capacity_bytes{instance="sick", tier="disk"}', values: 1000x70}
       - {series: 'shardd_tier_capacity_bytes{instance="sick", tier="ram"}', values: 100x70}
       - {series: 'shardd_tier_capacity_bytes{instance="well", tier="disk"}', values: 0x70}

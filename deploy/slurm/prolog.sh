@@ -19,7 +19,8 @@ seconds=${SHARDD_WARM_SECONDS:-300}
 shardctl=${SHARDCTL:-/usr/local/bin/shardctl}
 
 log() {
-  timeout 5 logger --stderr --tag shardd-prolog -- "job $SLURM_JOB_ID: $1"
+  echo "$1" >&2
+  timeout 5 logger --tag shardd-prolog -- "job $SLURM_JOB_ID: $1"
 }
 
 # The comment is the user's text, and this runs as root. Only a valid name gets past here.

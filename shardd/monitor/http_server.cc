@@ -9,11 +9,11 @@
 #include "shardd/base/descriptor.h"
 #include "shardd/base/error.h"
 #include "shardd/base/repeater.h"
+#include "shardd/base/timeline.h"
+#include "shardd/client/dial.h"
 
 namespace shardd {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kThreads = 32;
 constexpr size_t kMostWaiting = 128;
@@ -25,17 +25,10 @@ constexpr const char* kContentPolicy =
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 
-// The host in "HOST", "HOST:PORT" or "[ADDRESS]:PORT".
-std::string HostOf(const std::string& address) {
-  if (address.starts_with('[')) return address.substr(1, address.find(']') - 1);
-  return address.substr(0, address.find(':'));
-}
-
 uint16_t PortOf(const std::string& address) {
-  const std::string host = HostOf(address);
-  const std::string before = (address.starts_with('[') ? "[" + host + "]" : host) + ":";
-  if (!host.empty() && address.starts_with(before)) {
-    const std::string_view digits = std::string_view(address).substr(before.size());
+  const size_t colon = address.rfind(':');
+  if (colon != std::string::npos && colon > 0) {
+    const std::string_view digits = std::string_view(address).substr(colon + 1);
     uint16_t port = 0;
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
     if (error == std::errc() && end == digits.end()) return port;
@@ -43,13 +36,11 @@ uint16_t PortOf(const std::string& address) {
   Fail(ErrorCode::kUsage, "--http takes HOST:PORT, not {:?}", address);
 }
 
-// Goes by the text alone, since whoever owns a name decides what it resolves to.
-bool IsLoopback(const std::string& host) {
-  in_addr v4{};
-  in6_addr v6{};
-  if (inet_pton(AF_INET, host.c_str(), &v4) == 1) return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
-  if (inet_pton(AF_INET6, host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
-  return strcasecmp(host.c_str(), "localhost") == 0;
+std::string HostToBind(const std::string& address) {
+  std::string host = HostOf(address);
+  // It has two addresses, and a second daemon would quietly take the other one.
+  if (host == "localhost") return "127.0.0.1";
+  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
 }
 
 void Refuse(httplib::Response& response, int status, const std::string& reason) {
@@ -62,9 +53,9 @@ void Refuse(httplib::Response& response, int status, const std::string& reason) 
 class HttpServer::Listener : private httplib::Server {
  public:
   Listener(const std::string& address, bool allow_beyond_loopback, Resources resources)
-      : resources_(std::move(resources)), port_(PortOf(address)) {
-    const std::string host = HostOf(address);
-    on_loopback_ = IsLoopback(host);
+      : resources_(std::move(resources)),
+        port_(PortOf(address)),
+        on_loopback_(IsLoopback(address)) {
     if (!on_loopback_ && !allow_beyond_loopback) {
       Fail(ErrorCode::kUsage,
            "anyone who can reach {} could see the names of this node's models and users: pass "
@@ -72,8 +63,7 @@ class HttpServer::Listener : private httplib::Server {
            address);
     }
     Configure();
-    // "localhost" has two addresses, and a second daemon would quietly take the other one.
-    Bind(host == "localhost" ? "127.0.0.1" : host, address);
+    Bind(address);
     acceptor_ = std::jthread([this] { listen_after_bind(); });
     wait_until_ready();
   }
@@ -104,7 +94,8 @@ class HttpServer::Listener : private httplib::Server {
     });
   }
 
-  void Bind(const std::string& host, const std::string& address) {
+  void Bind(const std::string& address) {
+    const std::string host = HostToBind(address);
     errno = 0;
     if (port_ == 0) {
       port_ = bind_to_any_port(host);
@@ -120,7 +111,7 @@ class HttpServer::Listener : private httplib::Server {
   void Answer(const httplib::Request& request, httplib::Response& response) const {
     // A web page can point a name of its own at 127.0.0.1, but its requests still carry that name.
     if (on_loopback_ && request.has_header("Host") &&
-        !IsLoopback(HostOf(request.get_header_value("Host")))) {
+        !IsLoopback(WithPort(request.get_header_value("Host")))) {
       Refuse(response, 403, "this server answers only to localhost and loopback addresses");
     } else if (request.method != "GET" && request.method != "HEAD") {
       response.set_header("Allow", "GET, HEAD");
@@ -165,7 +156,7 @@ class HttpServer::Listener : private httplib::Server {
 
   const Resources resources_;
   int port_;
-  bool on_loopback_ = true;
+  const bool on_loopback_;
   std::mutex mutex_;
   std::map<int, Clock::time_point> deadlines_;  // By socket.
   Repeater watch_{std::chrono::seconds(1), [this] { HangUp(Clock::now()); }};

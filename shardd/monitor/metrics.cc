@@ -1,7 +1,6 @@
 #include "shardd/monitor/metrics.h"
 
 #include <format>
-#include <map>
 #include <utility>
 
 namespace shardd {
@@ -96,21 +95,23 @@ void AddPeers(const v1::StatusReply& status, Exposition& out) {
 }
 
 void AddModels(const v1::StatusReply& status, Exposition& out) {
-  // A name that was replaced can stand for two models, and a series may appear only once.
-  std::map<std::string_view, const v1::Warmth*> models;
-  for (const v1::Warmth& model : status.models()) models.emplace(model.name(), &model);
-
   out.Family("model_size_bytes", "The size of a model that this node has opened or warmed.");
-  for (const auto& [name, model] : models) out.Sample(model->bytes(), {{"model", name}});
+  for (const v1::Warmth& model : status.models()) {
+    out.Sample(model.bytes(), {{"model", model.name()}});
+  }
   out.Family("model_tier_bytes", "How much of a model a tier has. Bytes can be in both tiers.");
-  for (const auto& [name, model] : models) {
-    out.Sample(model->ram_bytes(), {{"model", name}, {"tier", "ram"}});
-    out.Sample(model->disk_bytes(), {{"model", name}, {"tier", "disk"}});
+  for (const v1::Warmth& model : status.models()) {
+    out.Sample(model.ram_bytes(), {{"model", model.name()}, {"tier", "ram"}});
+    out.Sample(model.disk_bytes(), {{"model", model.name()}, {"tier", "disk"}});
   }
   out.Family("model_warm_bytes", "How much of a model is in at least one tier.");
-  for (const auto& [name, model] : models) out.Sample(model->warm_bytes(), {{"model", name}});
+  for (const v1::Warmth& model : status.models()) {
+    out.Sample(model.warm_bytes(), {{"model", model.name()}});
+  }
   out.Family("model_pins", "The pins on a model.");
-  for (const auto& [name, model] : models) out.Sample(model->pins_size(), {{"model", name}});
+  for (const v1::Warmth& model : status.models()) {
+    out.Sample(model.pins_size(), {{"model", model.name()}});
+  }
 }
 
 }  // namespace

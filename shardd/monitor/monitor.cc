@@ -2,11 +2,11 @@
 
 #include <google/protobuf/json/json.h>
 
-#include <chrono>
 #include <mutex>
 
 #include "proto/node.pb.h"
 #include "shardd/base/error.h"
+#include "shardd/base/timeline.h"
 #include "shardd/monitor/metrics.h"
 #include "shardd/monitor/model_map.h"
 #include "shardd/monitor/page.h"
@@ -19,7 +19,6 @@ using Body = std::function<std::string()>;
 // Reuses each result for nine times as long as it took to make. However many people watch a node
 // with large models, `make` then takes a tenth of one core.
 Body Rationed(Body make) {
-  using Clock = std::chrono::steady_clock;
   struct Latest {
     std::mutex mutex;
     std::string body;

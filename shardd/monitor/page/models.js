@@ -205,9 +205,8 @@ export function showModels(models) {
   const before = views;
   views = new Map();
   models.forEach((model, index) => {
-    let key = model.name;
-    while (views.has(key)) key += "\n"; // A name that was replaced can stand for two models.
-    views.set(key, Object.assign(before.get(key) ?? makeView(index < OPEN_AT_FIRST), { model }));
+    const view = before.get(model.name) ?? makeView(index < OPEN_AT_FIRST);
+    views.set(model.name, Object.assign(view, { model }));
   });
   const all = [...views.values()].map(({ details }) => details);
   if (!all.length) {
