@@ -13,7 +13,7 @@ shift
 # A cold cache only makes the job slower, so it goes on whatever happens here. If the time runs out,
 # the daemon goes on warming.
 srun --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
-  timeout --kill-after=5 "${SHARDD_WARM_SECONDS:-900}" shardctl warm -- "$model" ||
+  timeout --kill-after=5 "${SHARDD_WARM_SECONDS:-900}" shardctl warm -- "$model" >&2 ||
   echo "$model is not wholly warm, so the rest will be read as it is needed" >&2
 
 exec infer-client generate "$model" "$@"

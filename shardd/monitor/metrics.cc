@@ -64,7 +64,7 @@ void AddTiers(const v1::StatusReply& status, Exposition& out) {
   out.Family("ram_leased_bytes", "RAM under live leases.").Sample(status.ram_leased());
   out.Family("ram_reserved_bytes", "RAM that cannot be promised to a new client.")
       .Sample(status.ram_reserved());
-  out.Family("disk_pinned_bytes", "The part of the disk tier that pins keep.")
+  out.Family("disk_pinned_bytes", "The part of the disk tier held for pins and warming jobs.")
       .Sample(status.disk_pinned());
   out.Family("disk_errors_total", "Cached copies that were bad or gone, and writes that failed.")
       .Sample(status.disk_errors());

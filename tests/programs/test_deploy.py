@@ -110,7 +110,7 @@ def test_under_slurm_the_job_script_warms_and_generates(cluster, programs, daemo
     work = ("--tokens", "1,7", "--max-tokens", "4", "--ignore-eos", "--json")
     result = submit(cluster, programs, daemon, DEPLOY / "slurm/job.sh", "tiny", *work)
     assert result.returncode == 0, result.stderr
-    assert json.loads(result.stdout.splitlines()[-1])["tokens"] == reference.greedy(tiny, [1, 7], 4)
+    assert json.loads(result.stdout)["tokens"] == reference.greedy(tiny, [1, 7], 4)
     assert "not wholly warm" not in result.stderr
     assert is_warm(programs)
 

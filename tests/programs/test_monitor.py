@@ -91,7 +91,7 @@ def test_metrics_show_a_dead_peer_and_a_failed_job(programs):
         assert metrics(daemon)["shardd_peer_up", dead] == 0
         import_model(programs, "lost", mixture(3, range(4)))
         for file in programs.store.glob("objects/*/*"):
-            if b'{"model.layers.2.attention' in file.read_bytes():
+            if b'"model.layers.2.attention.weight":' in file.read_bytes():
                 file.unlink()
         assert "did not warm" in programs.error("shardctl warm", "lost")
         wait_until(lambda: metrics(daemon)["shardd_jobs_failed_total",] == 1)

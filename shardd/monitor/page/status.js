@@ -85,7 +85,7 @@ function showStatus(status, time) {
   showTier("disk", "Disk tier", status.disk_used, status.disk_capacity, [
     quiet(
       status.disk_capacity
-        ? `${size(status.disk_pinned)} pinned`
+        ? `${size(status.disk_pinned)} held for pins and jobs`
         : "Start shardd with --disk SIZE to have one.",
     ),
     status.disk_errors ? element("span", "bad", count(status.disk_errors, "error")) : "",
