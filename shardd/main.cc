@@ -33,6 +33,7 @@ struct Flags {
   std::optional<Path> token;
   std::optional<Path> write_token;
   bool insecure = false;
+  bool public_http = false;
   std::string reader = "auto";
   std::optional<int> lifeline;
 };
@@ -140,7 +141,8 @@ void Serve(const Flags& flags) {
     const Server::Shared options = SharedOptions(flags, node);
     server.emplace(options, method);
     if (flags.http) {
-      monitor.emplace(*flags.http, flags.insecure, std::bind_front(&Server::Status, &*server));
+      monitor.emplace(*flags.http, flags.public_http || flags.insecure,
+                      std::bind_front(&Server::Status, &*server));
     }
     SetUpLog("shardd", /*with_time=*/true);
     LogInfo(std::format("serving {} with {} of RAM{} at unix:{}{}{}",
@@ -205,6 +207,8 @@ void Define(CLI::App& app, Flags& flags) {
   add("--write-token-file", flags.write_token, "FILE",
       "The token that also lets it pin, and change the store");
   add("--http", flags.http, "HOST:PORT", "Serve a status page, /metrics and /healthz");
+  app.add_flag("--public-http", flags.public_http,
+               "Allow --http beyond loopback, open to all who reach it");
   app.add_flag("--insecure", flags.insecure,
                "Allow addresses beyond loopback without TLS and a token");
 

@@ -32,7 +32,7 @@ data:
     token-file = "/etc/shardd/secret/token"
     # Probes and Prometheus come from outside the pod. Port 7450 keeps its TLS and its token.
     http = "0.0.0.0:7451"
-    insecure = true
+    public-http = true
 ---
 # One DNS name with the address of every daemon.
 apiVersion: v1

@@ -20,13 +20,13 @@ std::string Shorten(const std::string& text) { return Digest::Of(text).Hex().sub
 
 // One boot, and one namespace of process ids.
 const std::string& BootPrefix() {
-  static const std::string kPrefix = [] {
+  static const std::string prefix = [] {
     const std::string boot = FirstWordOf("/proc/sys/kernel/random/boot_id");
     std::error_code failed;
     const Path ids = std::filesystem::read_symlink("/proc/self/ns/pid", failed);
     return Shorten(boot.empty() || failed ? RandomName() : boot + ids.native());
   }();
-  return kPrefix;
+  return prefix;
 }
 
 bool HasDied(pid_t id) {

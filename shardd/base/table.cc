@@ -19,6 +19,7 @@ std::string FormatTable(const Table& rows) {
       if (i + 1 < row.size()) cell.resize(widths[i], ' ');
       text += cell;
     }
+    while (text.ends_with(' ')) text.pop_back();
     text += '\n';
   }
   return text;

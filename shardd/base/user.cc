@@ -68,7 +68,10 @@ bool User::CanReach(const Path& path, const Path& reached) const {
   auto shared = reached.begin();
   for (const Path& part : path.parent_path()) {
     folder /= part;
-    if (shared != reached.end() && *shared++ == part) continue;
+    if (shared != reached.end() && *shared == part) {
+      ++shared;
+      continue;
+    }
     shared = reached.end();
     if (!May(S_IXOTH, StatusOf(folder))) return false;
   }

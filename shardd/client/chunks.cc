@@ -54,7 +54,8 @@ void LinkMeter::Record(const v1::Chunk& chunk, double seconds) {
   rate.seconds = (rate.seconds * kMemory) + seconds;
 }
 
-void ChunkSink::Add(const v1::Chunk& chunk, std::string_view sender, LinkMeter& meter) {
+void ChunkSink::Add(const v1::Chunk& chunk, std::string_view sender, LinkMeter& meter,
+                    int sharers) {
   if (LengthOf(chunk) > rest_.size()) {
     Fail(ErrorCode::kInvalid, "{} sent more bytes than were asked for", sender);
   }
@@ -74,7 +75,7 @@ void ChunkSink::Add(const v1::Chunk& chunk, std::string_view sender, LinkMeter& 
     Fail(ErrorCode::kCorrupt, "bytes from {} failed their checksum on arrival", sender);
   }
   rest_ = rest_.subspan(place.size());
-  if (last_) meter.Record(chunk, SecondsSince(*last_));
+  if (last_) meter.Record(chunk, SecondsSince(*last_) / sharers);
   last_ = Clock::now();
 }
 

@@ -51,7 +51,8 @@ class ChunkSink {
  public:
   explicit ChunkSink(std::span<std::byte> place = {}) : rest_(place) {}
 
-  void Add(const v1::Chunk& chunk, std::string_view sender, LinkMeter& meter);
+  // `sharers` counts the ranges that are arriving over the link at this moment.
+  void Add(const v1::Chunk& chunk, std::string_view sender, LinkMeter& meter, int sharers = 1);
   bool is_full() const { return rest_.empty(); }
 
  private:

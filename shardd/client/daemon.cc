@@ -144,9 +144,10 @@ std::unique_ptr<Channel> Daemon::OpenChannel(const Digest& model, WindowRequest 
     return OpenSharedMemoryChannel(PacketSocket(child->Connect(kConnectLeases)), model, window);
   }
   const auto open = [&connection = *connection_, local = is_local(), model](WindowRequest asked) {
-    if (!local)
+    if (!local) {
       return OpenGrpcChannel(*connection.stub, connection.Name(), IsLoopback(connection.address),
                              model, asked);
+    }
     const Path socket = LeaseSocketOf(connection.address.substr(kUnixScheme.size()));
     return OpenSharedMemoryChannel(ConnectToLeaseSocket(socket), model, asked);
   };

@@ -56,11 +56,15 @@ std::unique_ptr<TileStream> StreamOf(const Daemon& daemon, const OpenedModel& mo
   return stream;
 }
 
-void CheckTarget(FileSystem& file_system, const Path& folder, uint64_t bytes) {
+void PrepareTarget(FileSystem& file_system, const Path& folder, uint64_t bytes) {
   for (const std::string& name : file_system.List(folder)) {
     if (!name.starts_with('.') && name != "lost+found") {
       Fail(ErrorCode::kExists, "{} already holds {}: name an empty folder", folder.native(), name);
     }
+  }
+  // An export that was killed leaves its weights there, where nobody would see them.
+  for (const std::string& name : file_system.List(folder)) {
+    if (name.starts_with(".pending-")) file_system.Discard(folder / name);
   }
   if (const uint64_t room = file_system.FreeSpace(folder); room < bytes) {
     Fail(ErrorCode::kExhausted, "the model needs {}, and {} has {} free", FormatSize(bytes),
@@ -75,7 +79,7 @@ std::vector<std::string> Export(const Daemon& daemon, const OpenedModel& model, 
   const Manifest& manifest = model.manifest;
   FileSystem& file_system = FileSystem::Real();
   file_system.CreateFolders(folder);
-  CheckTarget(file_system, folder, BytesOf(manifest.tensors));
+  PrepareTarget(file_system, folder, BytesOf(manifest.tensors));
   const TemporaryFolder unfinished(file_system, folder);
   std::vector<std::string> names;
   const auto write = [&](const std::string& name, const auto& fill) {
@@ -94,6 +98,7 @@ std::vector<std::string> Export(const Daemon& daemon, const OpenedModel& model, 
                                                : std::format("model-{:05}-of-{:05}.safetensors",
                                                              number + 1, files.size());
     std::vector<TensorEntry> entries;
+    entries.reserve(tensors.size());
     for (const uint32_t tensor : tensors) entries.push_back(manifest.tensors[tensor]);
     write(name, [&](const PendingFile& file) {
       file.Write(0, LayOutSafetensors(entries));
@@ -111,8 +116,8 @@ std::vector<std::string> Export(const Daemon& daemon, const OpenedModel& model, 
   if (files.size() > 1) {
     write("model.safetensors.index.json", [&](auto& file) { file.Write(0, index.dump(2) + "\n"); });
   }
-  for (const auto& [name, content] : model.files) {
-    write(name, [&](const PendingFile& file) { file.Write(0, content); });
+  for (const auto& small : model.files) {
+    write(small.first, [&](const PendingFile& file) { file.Write(0, small.second); });
   }
 
   std::ranges::stable_partition(names, [](const auto& name) { return name != "config.json"; });

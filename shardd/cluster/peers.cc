@@ -66,6 +66,7 @@ Peers::Peers(std::vector<std::string> addresses, Credentials credentials, std::s
          addresses_.size());
   }
   FindAddresses();
+  addresses_expire_ = {};  // The first greeting comes soon.
   refresher_.emplace(3s, [this] { Refresh(); });
 }
 
@@ -160,22 +161,32 @@ void Peers::TakeSurvey(const Digest& model, Interest& interest) {
   request.set_model(model.Bytes());
   Survey survey;
   ForEachInParallel(asked.size(), kAskedAtOnce, [&](size_t i) {
-    Peer& peer = *asked[i];
-    try {
+    v1::HoldingsReply reply;
+    const auto ask = [&] {
       // Only the first survey is waited for. Later ones share the link with tiles.
-      const v1::HoldingsReply reply =
-          peer.remote.Call(&v1::Daemon::Stub::Holdings, request, before ? 10s : 3s);
-      const std::scoped_lock relock(mutex_);
-      peer.is_this_node = reply.node_id() == node_id_;
-      if (Clock::now() >= peer.passed_over_until) peer.problem.clear();
-      if (!peer.is_this_node) survey.push_back({asked[i], reply.node_id(), reply.whole_tensors()});
-    } catch (const Error& error) {
-      const std::scoped_lock relock(mutex_);
-      peer.problem = error.what();
-    }
+      reply = asked[i]->remote.Call(&v1::Daemon::Stub::Holdings, request, before ? 10s : 3s);
+      return reply.node_id();
+    };
+    if (!Hear(*asked[i], ask)) return;
+    const std::scoped_lock relock(mutex_);
+    survey.push_back({asked[i], reply.node_id(), reply.whole_tensors()});
   });
   lock.lock();
   interest.survey = std::make_shared<const Survey>(std::move(survey));
+}
+
+bool Peers::Hear(Peer& peer, const std::function<std::string()>& ask) {
+  try {
+    const bool is_this_node = ask() == node_id_;
+    const std::scoped_lock lock(mutex_);
+    peer.is_this_node = is_this_node;
+    if (Clock::now() >= peer.passed_over_until) peer.problem.clear();
+    return !is_this_node;
+  } catch (const Error& error) {
+    const std::scoped_lock lock(mutex_);
+    peer.problem = error.what();
+    return false;
+  }
 }
 
 void Peers::FindAddresses() {
@@ -196,8 +207,21 @@ void Peers::FindAddresses() {
   addresses_expire_ = Clock::now() + 30s;
 }
 
+// Keeps what the status says of each peer true while no model is being read.
+void Peers::Greet() {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::shared_ptr<Peer>> all(std::from_range, peers_ | std::views::values);
+  lock.unlock();
+  ForEachInParallel(all.size(), kAskedAtOnce, [&](size_t i) {
+    Hear(*all[i], [&] { return all[i]->remote.Call(&v1::Daemon::Stub::Status, {}, 3s).node_id(); });
+  });
+}
+
 void Peers::Refresh() {
-  if (Clock::now() >= addresses_expire_) FindAddresses();
+  if (Clock::now() >= addresses_expire_) {
+    FindAddresses();
+    Greet();
+  }
   std::unique_lock lock(mutex_);
   std::erase_if(interests_,
                 [](const auto& entry) { return Clock::now() - entry.second->last_use > 15s; });

@@ -52,7 +52,10 @@ class Peers {
   std::vector<std::shared_ptr<Peer>> Candidates(const Model& model, const Range& blocks);
   std::shared_ptr<const Survey> SurveyFor(const Digest& model);
   void TakeSurvey(const Digest& model, Interest& interest);
+  // `ask` gives a node id. Notes how it went, and returns whether another node answered.
+  bool Hear(Peer& peer, const std::function<std::string()>& ask);
   void FindAddresses();
+  void Greet();
   void Refresh();
 
   const std::vector<std::string> addresses_;

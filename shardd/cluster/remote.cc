@@ -73,13 +73,17 @@ void Remote::Fetch(const Digest& model, const Range& range, std::span<std::byte>
   TimedCall call(*stub_, request, name_);
   ChunkSink sink(into);
   WallClock::time_point deadline = WallClock::now() + patience.first_byte;
-  bool has_begun = false;
+  std::shared_ptr<std::atomic<int>> arriving;  // Counts this range from its first byte on.
   // A busy link can keep a chunk back for long, while the connection's pings show that it lives.
   while (const v1::Chunk* chunk = call.Next(
-             has_begun ? deadline : std::min(deadline, WallClock::now() + patience.silence))) {
+             arriving ? deadline : std::min(deadline, WallClock::now() + patience.silence))) {
     if (chunk->data().empty()) continue;
-    if (!std::exchange(has_begun, true)) deadline = WallClock::now() + patience.transfer;
-    sink.Add(*chunk, name_, meter_);
+    if (!arriving) {
+      ++arriving_;
+      arriving = {&arriving_, [](std::atomic<int>* count) { --*count; }};
+      deadline = WallClock::now() + patience.transfer;
+    }
+    sink.Add(*chunk, name_, meter_, arriving_);
   }
   if (!sink.is_full()) Fail(ErrorCode::kInvalid, "{} sent fewer bytes than were asked for", name_);
 }

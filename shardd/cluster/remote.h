@@ -48,6 +48,7 @@ class Remote {
   std::string name_;
   std::unique_ptr<v1::Daemon::Stub> stub_;
   LinkMeter meter_;
+  std::atomic<int> arriving_ = 0;
 };
 
 v1::RangeRequest RangeRequestFor(const Digest& model, const Range& range);

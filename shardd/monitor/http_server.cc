@@ -59,7 +59,7 @@ class HttpServer::Listener : private httplib::Server {
     if (!on_loopback_ && !allow_beyond_loopback) {
       Fail(ErrorCode::kUsage,
            "anyone who can reach {} could see the names of this node's models and users: pass "
-           "--insecure to allow that",
+           "--public-http to allow that",
            address);
     }
     Configure();

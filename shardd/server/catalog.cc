@@ -31,7 +31,7 @@ struct Catalog::Held {
   Held& operator=(const Held&) = delete;
   ~Held() {
     Ask([origin = origin, hold = std::move(hold)]() mutable {
-      hold.reset();
+      hold = nullptr;
       return origin->Probe();
     });
   }
@@ -102,7 +102,7 @@ std::shared_ptr<const Model> Catalog::Hold(const Digest& id, const IsWanted& is_
   if (std::shared_ptr<const Model> model = held_[id].lock()) return model;
   lock.unlock();
   const auto held = std::make_shared<Held>(Load(id, is_wanted), origin(), watch_);
-  const std::shared_ptr<const Model> model(held, held->model.get());
+  std::shared_ptr<const Model> model(held, held->model.get());
   lock.lock();
   if (std::shared_ptr<const Model> rival = held_[id].lock()) {
     lock.unlock();

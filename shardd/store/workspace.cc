@@ -50,7 +50,7 @@ Workspace::~Workspace() {
       file_system_.Rename(path_, NameFor(stem_, kNoProcess));
     }
   } catch (const std::exception& error) {
-    LogWarning(std::format("an import's files stay until gc removes them: {}", error.what()));
+    LogWarning(std::string("an import's files stay until gc removes them: ") + error.what());
   }
 }
 

@@ -167,8 +167,8 @@ def test_a_second_daemon_on_the_port_is_refused(programs, daemon):
 @pytest.mark.parametrize(
     ("address", "advice"),
     [
-        ("0.0.0.0:0", "--insecure"),
-        ("[::]:0", "--insecure"),
+        ("0.0.0.0:0", "--public-http"),
+        ("[::]:0", "--public-http"),
         ("7451", "HOST:PORT"),
         (":7451", "HOST:PORT"),
         ("127.0.0.1:65536", "HOST:PORT"),

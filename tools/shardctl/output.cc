@@ -16,6 +16,8 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
+// NOLINTBEGIN(misc-no-recursion): reports nest only as deep as their types.
+
 // `index` is below zero unless the field is repeated.
 OrderedJson ValueOf(const Message& message, const FieldDescriptor* field, int index) {
   const google::protobuf::Reflection& in = *message.GetReflection();
@@ -64,6 +66,8 @@ OrderedJson ToJson(const Message& message) {
   }
   return json;
 }
+
+// NOLINTEND(misc-no-recursion)
 
 void PrintJson(const OrderedJson& json) { Print(ToText(json) + "\n"); }
 

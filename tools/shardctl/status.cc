@@ -41,7 +41,7 @@ Table NodeTable(const Daemon& daemon, const v1::StatusReply& status) {
   table.push_back(
       {"disk", status.disk_capacity() == 0
                    ? "none"
-                   : std::format("{} of {} used, {} pinned, {} errors",
+                   : std::format("{} of {} used, {} held for pins and jobs, {} errors",
                                  FormatSize(status.disk_used()), FormatSize(status.disk_capacity()),
                                  FormatSize(status.disk_pinned()), status.disk_errors())});
   table.push_back({"served", FormatSize(status.bytes_served())});
