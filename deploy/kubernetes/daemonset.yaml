@@ -30,7 +30,7 @@ data:
     tls-key = "/etc/shardd/secret/node.key"
     tls-ca = "/etc/shardd/secret/ca.pem"
     token-file = "/etc/shardd/secret/token"
-    # Probes and Prometheus come from outside the pod. Port 7450 keeps its TLS and its token.
+    # Probes and Prometheus come from outside the pod.
     http = "0.0.0.0:7451"
     public-http = true
 ---
