@@ -21,7 +21,7 @@ class HubCheckpoint {
 
   // "org/name@commit".
   std::string Origin() const { return source_.Origin(); }
-  const Source& source() const { return source_; }
+  const HubSource& source() const { return source_; }
   bool is_restricted() const { return source_.is_restricted(); }
 
   // Less what the cache and the partial files in `downloads` hold.

@@ -38,8 +38,9 @@ class HubSource : public Source {
   std::optional<Path> CachedPath(const std::string& name) const;
   // Where to get a file that is not cached. If the cache alone is used, it fails and names it.
   const HubRepository& RepositoryFor(const std::string& name) const;
-  // The Hub says that it is gated or private. A cache does not record that.
+  // The Hub says that it is gated or private, or that it is neither. A cache records neither.
   bool is_restricted() const { return repository_ && repository_->is_restricted(); }
+  bool is_public() const { return repository_ && !repository_->is_restricted(); }
 
  private:
   void UseHub(const HubRequest& request, HubRepository::Effort effort);

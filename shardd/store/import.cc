@@ -160,9 +160,12 @@ v1::ImportReport ImportFromHub(const Store& store, const HubCheckpoint& hub,
       *report.mutable_model() =
           Summarize(options.name, {}, Checkpoint::Read(hub.source()).manifest);
     } else {
+      // Anyone could download it, however private the cache that has it.
+      ImportOptions allowed = options;
+      allowed.share |= hub.source().is_public();
       const Folder folder = hub.Fetch(store.file_system(), workspace, options.listener);
       report = ImportCheckpoint(store, folder, Checkpoint::Read(folder, options.config_from),
-                                workspace, options);
+                                workspace, allowed);
     }
     report.set_bytes_downloaded(bytes);
     return report;

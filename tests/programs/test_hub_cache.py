@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import socket
 
@@ -244,3 +245,13 @@ def test_a_listing_in_the_cache_cannot_name_a_file_outside_it(programs, download
     go_offline(programs)
     programs.run("shardctl import", Hub.ID)
     assert "outside.model" not in json.dumps(programs.json("shardctl show", Hub.ID))
+
+
+def test_a_private_cache_needs_share_unless_the_hub_calls_the_model_public(programs, download):
+    download()
+    programs.run("shardctl init", programs.store, group=os.getgid())
+    (programs.home / ".cache").chmod(0o700)
+    programs.environment["HF_HUB_OFFLINE"] = "1"
+    assert "--share" in programs.error("shardctl import", Hub.ID)
+    programs.environment["HF_HUB_OFFLINE"] = "0"
+    assert programs.json("shardctl import", Hub.ID)["bytes_downloaded"] == 0

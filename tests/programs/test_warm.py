@@ -35,6 +35,7 @@ def test_a_warm_model_runs_with_the_store_gone_and_after_a_restart(programs, sta
     status = node.status()
     assert status["bytes_from_origin"] == 0
     assert status["origin_stalled_seconds"] > 0
+    assert "cannot reach" in programs.attempt("shardctl doctor", daemon=node.address).stdout
     assert not programs.store.exists()
 
 

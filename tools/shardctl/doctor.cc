@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shardd/base/table.h"
+#include "shardd/client/control.h"
 #include "tools/shardctl/commands.h"
 #include "tools/shardctl/output.h"
 
@@ -12,14 +13,18 @@ namespace {
 using Verdict = Finding::Verdict;
 
 std::vector<Finding> ExamineThrough(const Daemon& daemon) {
-  const DaemonStatus status = daemon.Status();
-  if (daemon.is_private()) return Examine(Store(status.store));
+  const v1::StatusReply status = Control(daemon).Status({});
+  if (daemon.is_private()) return Examine(Store(status.store()));
+  const std::string origin = status.upstream().empty() ? status.store() : status.upstream();
   std::vector<Finding> findings = {{"daemon", Verdict::kOk, daemon.address() + " answers"}};
-  if (access(status.store.c_str(), X_OK) == 0 && Store(status.store).Id() == status.store_id) {
-    findings.append_range(Examine(Store(status.store)));
+  if (status.origin_stalled_seconds() > 0) {
+    findings.push_back({"store", Verdict::kFailed, "the daemon cannot reach " + origin});
+  } else if (access(status.store().c_str(), X_OK) == 0 &&
+             Store(status.store()).Id() == status.store_id()) {
+    findings.append_range(Examine(Store(status.store())));
   } else {
     findings.push_back({"store", Verdict::kWarning,
-                        "you can use " + status.store + " only through the daemon from here"});
+                        "you can use " + origin + " only through the daemon from here"});
   }
   return findings;
 }

@@ -3,12 +3,9 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <atomic>
 #include <csignal>
-#include <latch>
 #include <thread>
 
-#include "shardd/base/parallel.h"
 #include "shardd/client/requests.h"
 #include "tests/shardd/support/assertions.h"
 #include "tests/shardd/support/local_daemon.h"
@@ -83,19 +80,8 @@ TEST_F(Leases, PastTheWindowWaitForARelease) {
 }
 
 TEST_F(Leases, ForMoreThanTheArenaAllFinishOrAreRefused) {
-  constexpr int kClients = 8;
-  std::latch all_have_asked(kClients);
-  std::atomic<int> finished = 0;
-  ForEachInParallel(kClients, kClients, [&](size_t client) {
-    std::unique_ptr<Channel> channel;
-    const auto refused = FailsWith(ErrorCode::kExhausted, "no room", [&] { channel = Open(); });
-    all_have_asked.arrive_and_wait();
-    if (refused) return;
-    ASSERT_NE(channel, nullptr) << refused.message();
-    EXPECT_TRUE(tiled.Scan(*tiled.Stream(std::move(channel), client % 4), /*passes=*/2));
-    ++finished;
-  });
-  EXPECT_EQ(finished, static_cast<int>(kRam / TiledModel::kLeastWindow));
+  EXPECT_EQ(tiled.ScanInACrowd([&] { return Open(); }),
+            static_cast<int>(kRam / TiledModel::kLeastWindow));
   EXPECT_TRUE(AllIsFreed());
 }
 

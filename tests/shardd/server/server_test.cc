@@ -2,10 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <atomic>
-#include <latch>
 
-#include "shardd/base/parallel.h"
 #include "shardd/client/control.h"
 #include "shardd/client/daemon_flags.h"
 #include "tests/shardd/support/assertions.h"
@@ -89,19 +86,8 @@ TEST_P(EachTransport, KeepsATileUnchangedWhileTenTimesTheArenaStreamsPast) {
 }
 
 TEST_P(EachTransport, FinishesOrRefusesEachOfTooManyClients) {
-  constexpr int kClients = 8;
-  std::latch all_have_asked(kClients);
-  std::atomic<int> finished = 0;
-  ForEachInParallel(kClients, kClients, [&](size_t client) {
-    std::unique_ptr<Channel> channel;
-    const auto refused = FailsWith(ErrorCode::kExhausted, "no room", [&] { channel = Open(); });
-    all_have_asked.arrive_and_wait();
-    if (refused) return;
-    ASSERT_NE(channel, nullptr) << refused.message();
-    EXPECT_TRUE(tiled.Scan(*tiled.Stream(std::move(channel), client % 4), /*passes=*/2));
-    ++finished;
-  });
-  EXPECT_EQ(finished, static_cast<int>(kRam / TiledModel::kLeastWindow));
+  EXPECT_EQ(tiled.ScanInACrowd([&] { return Open(); }),
+            static_cast<int>(kRam / TiledModel::kLeastWindow));
 }
 
 TEST_P(EachTransport, NamesTheTensorWithAFlippedByte) {

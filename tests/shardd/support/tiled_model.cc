@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <latch>
 #include <numeric>
+
+#include "shardd/base/parallel.h"
+#include "tests/shardd/support/assertions.h"
 
 namespace shardd {
 
@@ -45,6 +49,22 @@ testing::AssertionResult TiledModel::Scan(TileStream& stream, int passes) const 
     }
   }
   return testing::AssertionSuccess();
+}
+
+int TiledModel::ScanInACrowd(const std::function<std::unique_ptr<Channel>()>& open) const {
+  constexpr int kClients = 8;
+  std::latch all_have_asked(kClients);
+  std::atomic<int> finished = 0;
+  ForEachInParallel(kClients, kClients, [&](size_t client) {
+    std::unique_ptr<Channel> channel;
+    const auto refused = FailsWith(ErrorCode::kExhausted, "no room", [&] { channel = open(); });
+    all_have_asked.arrive_and_wait();
+    if (refused) return;
+    ASSERT_NE(channel, nullptr) << refused.message();
+    EXPECT_TRUE(Scan(*Stream(std::move(channel), client % 4), /*passes=*/2));
+    ++finished;
+  });
+  return finished;
 }
 
 Range TiledModel::FlipAByte() const {

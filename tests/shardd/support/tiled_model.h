@@ -34,6 +34,10 @@ class TiledModel {
   // Takes each tile from `stream`, `passes` times over, and compares it.
   testing::AssertionResult Scan(TileStream& stream, int passes = 1) const;
 
+  // Eight clients open a channel at once. Each is refused for lack of room, or scans the model.
+  // Returns how many did that.
+  int ScanInACrowd(const std::function<std::unique_ptr<Channel>()>& open) const;
+
   // Both damage the object that holds the last tile, and return that tile.
   Range FlipAByte() const;
   Range Truncate() const;
