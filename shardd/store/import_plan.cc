@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <ranges>
+#include <set>
 #include <thread>
 
 #include "shardd/base/parallel.h"
@@ -28,6 +29,7 @@ struct Batch {
   size_t count = 0;
   uint64_t bytes = 0;
   bool takes_more = true;
+  bool may_have_twins = false;
 
   TensorList lacking;
   bool found_damage = false;
@@ -59,15 +61,18 @@ class Planner {
 
   void Run() {
     Divide();
+    LookForTwins();
     ForEachBatch([&](Batch& batch) {
       Hash(batch);
       Reuse(batch);
+      if (batch.may_have_twins) return;
       if (!plan_.files[batch.file].adoption || !batch.contiguous) PlaceInCopy(batch);
       if (in_.write_at_once) DropFromCache(batch);
     });
     DecideAdoptions();
+    FindTwins();
     ForEachBatch([&](Batch& batch) {
-      if (!batch.copy && !plan_.files[batch.file].whole) PlaceInCopy(batch);
+      if (!batch.copy && IsCopied(batch)) PlaceInCopy(batch);
     });
     Finish();
   }
@@ -195,7 +200,7 @@ class Planner {
   void PlaceInCopy(Batch& batch) {
     Copy copy;
     std::ranges::copy_if(batch.lacking, std::back_inserter(copy.tensors),
-                         [&](uint32_t i) { return !IsTwin(batch.file, i); });
+                         [&](uint32_t i) { return !twins_.contains(i); });
     if (copy.tensors.empty()) return;
     copy.object.compressed = in_.compress;
     copy.name = PlaceInNewObject(manifest_, copy.tensors, copy.object);
@@ -222,14 +227,50 @@ class Planner {
     return io_.MeasureCompressed(copy.tensors, TensorsIn(in_, file));
   }
 
-  // Whether another tensor of its file has the same bytes, as a tied head does, and stands for it.
-  bool IsTwin(size_t file, uint32_t tensor) {
-    if (source_.tensors[tensor].size < KnownTensors::kSmall) return false;
-    const std::scoped_lock lock(mutex_);
-    const auto [first, is_new] =
-        first_with_digest_.emplace(std::pair(file, manifest_.tensors[tensor].digest), tensor);
-    if (!is_new) twins_.emplace_back(tensor, first->second);
-    return !is_new;
+  bool IsCopied(const Batch& batch) const {
+    return !batch.contiguous || !plan_.files[batch.file].whole;
+  }
+
+  // A twin has the bytes of an earlier tensor of its file, as a tied head does. One that starts
+  // like such a tensor is placed only when all are hashed, so no object depends on the threads'
+  // timing.
+  void LookForTwins() {
+    using Likeness = std::tuple<size_t, uint64_t, Digest>;  // The file, the size and the start.
+    std::map<uint32_t, std::pair<Likeness, Batch*>> large;
+    ForEachBatch([&](Batch& batch) {
+      const File file = File::Open(in_.folder.PathOf(plan_.files[batch.file].name));
+      for (const uint32_t i : batch.shards | std::views::join) {
+        const Tensor& tensor = source_.tensors[i];
+        if (tensor.size < KnownTensors::kSmall) continue;
+        const Digest start =
+            batch.contiguous ? Digest::Of(file.Read(tensor.offset, 256)) : Digest();
+        const std::scoped_lock lock(mutex_);
+        large[i] = {{batch.file, tensor.size, start}, &batch};
+      }
+    });
+    std::map<Likeness, uint32_t> first_like;
+    for (const auto& [i, entry] : large) {
+      const auto [first, is_new] = first_like.emplace(entry.first, i);
+      if (is_new) continue;
+      entry.second->may_have_twins = true;
+      lookalikes_[i] = first->second;
+      lookalikes_[first->second] = first->second;
+    }
+  }
+
+  void FindTwins() {
+    std::set<uint32_t> copied;
+    for (const Batch& batch : batches_) {
+      for (const uint32_t i : batch.lacking) {
+        if (IsCopied(batch) && lookalikes_.contains(i)) copied.insert(i);
+      }
+    }
+    std::map<std::pair<uint32_t, Digest>, uint32_t> originals;
+    for (const uint32_t i : copied) {
+      const auto [original, is_new] =
+          originals.emplace(std::pair(lookalikes_[i], manifest_.tensors[i].digest), i);
+      if (!is_new) twins_[i] = original->second;
+    }
   }
 
   // A file that is mostly known would keep a second copy alive.
@@ -305,8 +346,8 @@ class Planner {
 
   std::mutex mutex_;
   std::map<Digest, Object> objects_;
-  std::map<std::pair<size_t, Digest>, uint32_t> first_with_digest_;
-  std::vector<std::pair<uint32_t, uint32_t>> twins_;
+  std::map<uint32_t, uint32_t> lookalikes_;  // With the first tensor that each looks like.
+  std::map<uint32_t, uint32_t> twins_;       // With the tensor that stands for each.
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <sstream>
 
 #include "shardd/client/control.h"
 #include "shardd/client/daemon_flags.h"
@@ -116,8 +117,10 @@ TEST_P(EachTransport, ReportsADaemonThatStopsMidway) {
 
 TEST_P(EachTransport, OpensNoFolders) {
   const Path folder = WriteCheckpoint(scratch / "folder", {{"a", "1"}});
-  EXPECT_TRUE(FailsWith(ErrorCode::kDenied, "folders", [&] { daemon.OpenSource(folder, {}); }));
-  EXPECT_TRUE(FailsWith(ErrorCode::kDenied, "folders", [&] { Import(daemon, folder); }));
+  EXPECT_TRUE(
+      FailsWith(ErrorCode::kDenied, "no folder in place", [&] { daemon.OpenSource(folder, {}); }));
+  EXPECT_TRUE(FailsWith(ErrorCode::kDenied, GetParam() ? "--import-from" : "may only read",
+                        [&] { Import(daemon, folder); }));
 }
 
 INSTANTIATE_TEST_SUITE_P(Over, EachTransport, testing::Bool(),
@@ -184,7 +187,10 @@ TEST(DaemonFlags, RefuseAnEmptyValue) {
 TEST(PrivateDaemon, KeepsGrpcsLogOffItsCallersTerminal) {
   testing::internal::CaptureStderr();
   for (int round = 0; round < 5; ++round) Daemon::StartPrivate(std::nullopt).Status();
-  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+  std::istringstream lines(testing::internal::GetCapturedStderr());
+  // LeakSanitizer remarks on threads of gRPC that end while it looks.
+  for (std::string line; std::getline(lines, line);)
+    EXPECT_TRUE(line.contains("Unable to get registers")) << line;
 }
 
 }  // namespace
