@@ -36,7 +36,9 @@ std::string StoreOrigin::Probe() {
   }
   const std::scoped_lock lock(mutex_);
   if (id.empty() && was_there_) {
-    Fail(ErrorCode::kUnavailable, "the store {} is gone: is it mounted?", store_.root().native());
+    Fail(ErrorCode::kUnavailable,
+         "the store {} is gone: is it mounted? `shardctl init` would make a new one",
+         store_.root().native());
   }
   was_there_ = !id.empty();
   writers_ = (root.st_mode & S_IWGRP) != 0 ? std::optional(root.st_gid) : std::nullopt;

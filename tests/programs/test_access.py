@@ -32,8 +32,8 @@ def tokens(programs):
 
 def test_an_address_beyond_loopback_needs_tls_and_a_token(programs, tokens):
     pair = certificate(programs.home, "node")
-    for flags in ({}, pair, tokens):
-        flags = flags | {"store": programs.store, "listen": "0.0.0.0:0"}
+    for half in ({}, pair, tokens):
+        flags = half | {"store": programs.store, "listen": "0.0.0.0:0"}
         assert "--insecure" in programs.error("shardd", status=2, **flags)
 
 
