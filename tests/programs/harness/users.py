@@ -14,7 +14,8 @@ def publish_programs(folder):
     """The checkout may be where other users cannot go, so they get the programs and libraries."""
     programs = [BIN / "shardd", BIN / "shardctl"]
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=True).stdout
-    libraries = set(re.findall(r"=> (/\S+)", listing))
+    # The two programs can reach one library by different paths.
+    libraries = dict(re.findall(r"(\S+) => (/\S+)", listing)).values()
     folder.mkdir()
     folder.chmod(0o755)
     for file in [*programs, *(path for path in libraries if not path.startswith(("/lib", "/usr")))]:
