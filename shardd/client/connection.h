@@ -1,6 +1,7 @@
 // The inside of a Daemon. It is not for the library's users.
 #pragma once
 
+#include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 
 #include "proto/daemon.grpc.pb.h"
