@@ -30,8 +30,6 @@ class UpstreamModel : public Model {
   const Digest& id() const override { return id_; }
   const Manifest& manifest() const override { return manifest_; }
 
-  std::string ReadManifest() const override { return FetchManifest(remote_, id_); }
-
   std::string ReadSmallFile(const SmallFile& file) const override {
     v1::OpenRequest request;
     request.set_id(id_.Bytes());

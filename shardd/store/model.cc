@@ -29,8 +29,6 @@ class StoredModel : public Model {
   const Digest& id() const override { return id_; }
   const Manifest& manifest() const override { return manifest_; }
 
-  std::string ReadManifest() const override { return store_.ReadSmallObject(id_); }
-
   std::string ReadSmallFile(const SmallFile& file) const override {
     return InContext(file.name, [&] { return store_.ReadSmallObject(file.object); });
   }
@@ -104,8 +102,6 @@ class FolderModel : public Model {
 
   const Digest& id() const override { return id_; }
   const Manifest& manifest() const override { return checkpoint_.manifest; }
-
-  std::string ReadManifest() const override { return checkpoint_.manifest.Serialize(); }
 
   std::string ReadSmallFile(const SmallFile& file) const override {
     return checkpoint_.small_files.at(file.name);

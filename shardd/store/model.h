@@ -32,7 +32,6 @@ class Model {
   virtual const Digest& id() const = 0;
   virtual const Manifest& manifest() const = 0;
 
-  virtual std::string ReadManifest() const = 0;
   virtual std::string ReadSmallFile(const SmallFile& file) const = 0;
   // Reads an extent's blocks into `pages`, which are as long as its pages, and checks them.
   // Returns where in `pages` they are.
